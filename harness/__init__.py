@@ -1,0 +1,30 @@
+"""gpucompat: run a model and its gradient on CPU and GPU, diff the results, and name what failed.
+
+The names in `__all__` are the whole public API. They load on first use, because pytest imports this
+package in every project where it is installed.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness.case.errors import CaseError
+    from harness.case.loader import load_cases
+    from harness.engine.engine import run_case
+    from harness.judge.compare import compare
+
+__version__ = "0.1.0"
+__all__ = ["CaseError", "compare", "load_cases", "run_case"]
+
+_HOMES = {
+    "CaseError": "harness.case.errors",
+    "compare": "harness.judge.compare",
+    "load_cases": "harness.case.loader",
+    "run_case": "harness.engine.engine",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

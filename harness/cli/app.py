@@ -1,0 +1,44 @@
+"""The `gpucompat` command. Each module in `commands/` is one subcommand, and defines `command`."""
+
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+import harness
+from harness.cli import commands
+from harness.words import Exit, UnableError, UsageError
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gpucompat {harness.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run a model and its gradient on CPU and GPU, diff the results, and name what failed."""
+
+
+def main() -> None:
+    # Plain help: importing Rich would double the time that --help takes.
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
+    try:
+        app(prog_name="gpucompat")
+    except (UsageError, UnableError, OSError) as error:
+        print(f"gpucompat: {error}", file=sys.stderr)
+        sys.exit(Exit.USAGE if isinstance(error, UsageError) else Exit.UNABLE)

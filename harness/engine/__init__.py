@@ -1,0 +1,1 @@
+"""Runs one case: worker processes, GPUs, caches, environments, and the attempt policy."""

@@ -1,0 +1,151 @@
+"""What is known about one case after a run. This is the `results` entry of report.json."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness.words import Change, Component, Device, FailureRole, Mode, Phase, Role, Verdict
+
+# Strict JSON has no NaN, infinity or complex numbers, so those are written as text.
+Value = bool | int | float | str
+
+
+class Record(BaseModel):
+    # Fields from a later release survive a merge or a re-rendering.
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+
+class Failure(Record):
+    mode: Mode
+    library: str
+    component: Component
+    role: FailureRole
+    device: Device
+    phase: Phase
+    message: str
+    signature: str
+    trace: str = ""
+    # "file:line" of the deepest frame in the case's own code.
+    location: str | None = None
+    # For a mismatch: the results that differ.
+    names: list[str] = Field(default_factory=list)
+
+
+class Diff(Record):
+    """One named result, held against the reference's."""
+
+    name: str
+    ok: bool
+    # exact | rounding | referee | dtype | tolerance | sensitivity | tf32 | structure | finite_differences
+    rule: str = "exact"
+    # False where agreement shows nothing: no finite element, or an allowance that zeros would meet.
+    checked: bool = True
+    # A difference that is not one of values, such as "missing on the candidate".
+    problem: str | None = None
+    shape: list[int] | None = None
+    dtype: str | None = None
+    size: int = 0
+    # Root mean square of the difference and of the allowance, relative to that of the result.
+    error: float | None = None
+    allowed: float | None = None
+    # The rest is filled in for a mismatch.
+    differing: int = 0
+    index: list[int] | None = None
+    reference: Value | None = None
+    candidate: Value | None = None
+    exact: Value | None = None
+    nearer: FailureRole | None = None
+    # A `tolerance:` that would pass.
+    rtol: float | None = None
+    atol: float | None = None
+    # Largest absolute difference in each of up to 64 equal runs of the flattened result; null: not finite.
+    profile: list[float | None] = Field(default_factory=list)
+    # The saved arrays: an .npz file, relative to the report.
+    arrays: str | None = None
+
+
+class Rate(Record):
+    """How often something failed, with the exact 95% interval."""
+
+    runs: int = 0
+    failures: int = 0
+    rate_low: float = 0.0
+    rate_high: float = 1.0
+
+
+class Flakiness(Rate):
+    signatures: dict[str, Rate] = Field(default_factory=dict)
+
+
+class AttemptRecord(Record):
+    role: Role
+    device: Device
+    # "run" counts towards the verdict. Others gather evidence, such as "float64" or "tf32 off".
+    purpose: str = "run"
+    # returned | raised | crashed | timed_out
+    outcome: str
+    seconds: float
+    fresh: bool
+    # Set where the attempt, or the comparison of its results, failed.
+    signature: str | None = None
+    message: str | None = None
+
+
+class Experiment(Record):
+    """One rerun of a failing case with a single switch changed."""
+
+    switch: str
+    # cures | no_change | changes | not_applicable
+    effect: str
+    workaround: str = ""
+    detail: str = ""
+
+
+class Explanation(Record):
+    experiments: list[Experiment] = Field(default_factory=list)
+    # The first layer or operation that differs when it is fed the reference's inputs.
+    first_difference: str | None = None
+    sanitizer: str | None = None
+
+
+class PastRun(Record):
+    started: str
+    verdict: Verdict
+    signature: str | None = None
+
+
+class History(Record):
+    # When the present signature first appeared.
+    first_seen: str | None = None
+    # It has both passed and failed under the same versions.
+    flips: bool = False
+    runs: list[PastRun] = Field(default_factory=list)
+
+
+class Result(Record):
+    id: str
+    verdict: Verdict
+    title: str | None = None
+    library: str | None = None
+    tags: list[str] = Field(default_factory=list)
+    source: str | None = None
+    # The case file, relative to the working folder where it is inside it, and the line of its code.
+    path: str = ""
+    line: int = 1
+    # A hash of the case and of the files that it reads.
+    digest: str = ""
+    # Each is "code" or "code: detail".
+    notes: list[str] = Field(default_factory=list)
+    failure: Failure | None = None
+    predicted: Failure | None = None
+    # Whether an `expect` describes the prediction.
+    predicted_known: bool = False
+    change: Change | None = None
+    diffs: list[Diff] = Field(default_factory=list)
+    flakiness: Flakiness = Field(default_factory=Flakiness)
+    attempts: list[AttemptRecord] = Field(default_factory=list)
+    seconds: float = 0.0
+    # The shell command that runs this case again.
+    again: str = ""
+    # A script that shows the failure without gpucompat, relative to the report.
+    script: str | None = None
+    explanation: Explanation | None = None
+    history: History | None = None

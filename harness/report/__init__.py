@@ -1,0 +1,1 @@
+"""The record of a run, its history, and one renderer per format."""

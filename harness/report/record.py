@@ -1,0 +1,101 @@
+"""report.json: the one record of a run, from which every other report is rendered."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from harness.judge.result import Record, Result
+from harness.words import Device, UsageError
+
+FORMAT = 1
+REPORT_NAME = "report.json"
+
+
+class Environment(Record):
+    gpucompat: str = ""
+    python: str = ""
+    platform: str = ""
+    # Where the candidate ran; null where there was no GPU and it did not run.
+    candidate: Device | None = None
+    gpus: list[str] = Field(default_factory=list)
+    driver: str | None = None
+    # Installed distributions that bear on results, by normalised name.
+    packages: dict[str, str] = Field(default_factory=dict)
+    # By library, as its candidate worker saw them: the CUDA and cuDNN loaded, and flags that affect numerics.
+    libraries: dict[str, dict[str, str]] = Field(default_factory=dict)
+    # Only variables on an allow-list, so that no secret is recorded.
+    variables: dict[str, str] = Field(default_factory=dict)
+    git_commit: str | None = None
+
+
+class Shard(Record):
+    index: int
+    count: int
+    # Hash of the ids of all shards together, and how many they are.
+    suite: str = ""
+    cases: int = 0
+
+
+class Baseline(Record):
+    """What differs from the run that this one was held against."""
+
+    started: str = ""
+    # name: [then, now]; null where it was absent.
+    versions: dict[str, list[str | None]] = Field(default_factory=dict)
+    vanished: list[str] = Field(default_factory=list)
+    newly_skipped: list[str] = Field(default_factory=list)
+
+
+class Report(Record):
+    format: int = FORMAT
+    # ISO 8601, UTC.
+    started: str = ""
+    seconds: float = 0.0
+    # False where the run was cut short, a selected case has no result, or a shard is missing.
+    complete: bool = True
+    # Why it is incomplete, and other things to say about the run as a whole.
+    notes: list[str] = Field(default_factory=list)
+    # Selected cases that have no result.
+    missing: list[str] = Field(default_factory=list)
+    # Cases that were found but not selected: by a filter, or as another shard's.
+    deselected: list[str] = Field(default_factory=list)
+    shard: Shard | None = None
+    baseline: Baseline | None = None
+    environment: Environment = Field(default_factory=Environment)
+    results: list[Result] = Field(default_factory=list)
+
+
+def read_report(path: Path) -> Report:
+    """Read a report.json, or the one in a folder."""
+    file = path / REPORT_NAME if path.is_dir() else path
+    try:
+        data = json.loads(file.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read the report {file}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{file} is not valid JSON: {error}") from None
+    if not isinstance(data, dict) or not isinstance(data.get("format"), int) or "results" not in data:
+        raise UsageError(f"{file} is not a gpucompat report: it lacks `format` or `results`")
+    if data["format"] > FORMAT:
+        raise UsageError(f"{file} has format {data['format']}, and this release reads up to {FORMAT}: upgrade")
+    try:
+        return Report.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"{file} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def write_report(report: Report, file: Path) -> None:
+    write_whole(file, report.model_dump_json().encode())
+
+
+def write_whole(file: Path, content: bytes) -> None:
+    """Write so that a reader, or a crash, sees the old file or the new one and never a part."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=file.parent, prefix=".writing-") as folder:
+        draft = Path(folder, "draft")
+        draft.write_bytes(content)
+        os.replace(draft, file)
