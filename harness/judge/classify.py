@@ -1,0 +1,42 @@
+"""Name the failure mode and the component behind an error message, a traceback or a log."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.judge.rules.book import Rule, error_rules, named_component
+from harness.judge.rules.lines import Line, read_lines
+from harness.judge.rules.phrases import Passage
+from harness.words import Component, Mode
+
+
+@dataclass(frozen=True)
+class Tags:
+    mode: Mode
+    component: Component
+    # The line that decided it. None where no rule matched.
+    line: str | None
+
+
+UNKNOWN = Tags("exception", "unknown", None)
+
+
+def classify(text: str, library: str | None = None) -> Tags:
+    """Tag a failure. Source lines and warnings never decide, and a cause beats its consequences."""
+    lines = read_lines(text)
+    return apply_rules(error_rules(), [line for line in lines if line.kind == "message"], lines, library)
+
+
+def apply_rules(rules: Iterable[Rule], deciding: list[Line], every: list[Line], library: str | None) -> Tags:
+    """The tags of the first rule that one of the `deciding` lines meets."""
+    said = Passage([line.text for line in deciding])
+    context = Passage([line.text for line in every if line.kind in ("message", "frame")])
+    for rule in rules:
+        # A script may use any library.
+        if rule.library and library not in (rule.library, "script", None):
+            continue
+        line = said.find(rule.says)
+        if line is None or (rule.beside and context.find(rule.beside) is None):
+            continue
+        named = named_component(line) if rule.named else None
+        return Tags(rule.mode, named or rule.component, line)
+    return UNKNOWN

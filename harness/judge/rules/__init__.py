@@ -1,0 +1,1 @@
+"""The rules that tag a failure, as YAML, and what reads and matches them."""

@@ -1,0 +1,55 @@
+"""Load the rule files. docs/triage.md describes their format."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.judge.rules.phrases import Passage, Phrase, parse_phrases
+from harness.words import Component, Mode
+
+# The first rule that matches wins, so this order is what makes a cause beat its consequences.
+_ERROR_FILES = ("causes", "refusals", "compilers", "statuses", "symptoms")
+
+
+@dataclass(frozen=True)
+class Rule:
+    mode: Mode
+    component: Component
+    # One of these must be in a message.
+    says: tuple[Phrase, ...]
+    # If there are any, one of these must also be in a message or a stack frame.
+    beside: tuple[Phrase, ...] = ()
+    # A component that the deciding line names replaces `component`.
+    named: bool = False
+    library: str | None = None
+
+
+@cache
+def error_rules() -> tuple[Rule, ...]:
+    return tuple(rule for name in _ERROR_FILES for rule in load_rules(name))
+
+
+@cache
+def load_rules(name: str) -> tuple[Rule, ...]:
+    return tuple(
+        Rule(**entry | {key: parse_phrases(entry.get(key, [])) for key in ("says", "beside")})
+        for entry in _read(name)
+    )
+
+
+def named_component(line: str) -> Component | None:
+    passage = Passage([line])
+    return next((component for component, names in _component_names() if passage.find(names)), None)
+
+
+@cache
+def _component_names() -> list[tuple[Component, tuple[Phrase, ...]]]:
+    return [(component, parse_phrases(names)) for component, names in _read("names").items()]
+
+
+def _read(name: str) -> Any:
+    text = Path(__file__).with_name(f"{name}.yaml").read_text(encoding="utf-8")
+    return yaml.load(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))

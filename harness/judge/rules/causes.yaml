@@ -1,0 +1,159 @@
+# Root causes: each of these makes other errors follow, so they are tried first.
+
+# After a fault the context is dead, and every library that touches it reports an error of its own.
+- mode: device_fault
+  component: cuda_runtime
+  says:
+    - device-side assert triggered
+    - illegal memory access
+    - CUDA error((:|)) illegal instruction
+    - an illegal instruction was encountered
+    - misaligned address
+    - unspecified launch failure
+    - cudaError((IllegalAddress|Assert|LaunchFailure|LaunchFailed|HardwareStackError|InvalidPc|InvalidAddressSpace))
+    - cudaError((EccUncorrectable|NvlinkUncorrectable|Contained|TensorMemoryLeak))
+    - ERROR_((ILLEGAL_ADDRESS|ILLEGAL_INSTRUCTION|LAUNCH_FAILED|HARDWARE_STACK_ERROR|INVALID_ADDRESS_SPACE))
+    - hardware stack error
+    - invalid program counter
+    - operation not supported on global/shared address space
+    - uncorrectable ((ECC|NVLink)) error
+    - Invalid access of peer GPU memory
+    - "block: [...thread: [...Assertion"
+    - Invalid __((global|shared|local))__ ((read|write|atomic))
+    - Warp ((Illegal Address|Out-of-range Address|MMU Fault))
+    - exception ((was thrown|occurred)) during kernel execution
+    - was thrown during kernel execution
+    - "KernelException"
+    - Memory access fault by GPU
+
+# A broken installation.
+- mode: environment
+  component: cudnn
+  says:
+    - Loaded runtime CuDNN library
+    - cuDNN version ((incompatibility|mismatch))
+    - DNN library is not found
+    - CUDNN_STATUS_((VERSION_MISMATCH|SUBLIBRARY_VERSION_MISMATCH|SUBLIBRARY_LOADING_FAILED|ARCH_MISMATCH))
+    - CUDNN_STATUS_((RUNTIME_PREREQUISITE_MISSING|LICENSE_ERROR))
+    - CUDNN_STATUS_NOT_SUPPORTED_((ARCH_MISMATCH|INCOMPATIBLE_CUDA|RUNTIME_PREREQUISITE|SUBLIBRARY_UNAVAILABLE))
+    - ((Could not|Cannot|Unable to|Failed to)) ((load|locate|find)) ((|library |symbol |any of {))((|lib))cudnn
+    - cuDNN ((is not available|not available|is not enabled|not found|is not installed))
+- mode: environment
+  component: driver
+  says:
+    - driver version is insufficient
+    - NVIDIA driver on your system is too old
+    - Found no NVIDIA driver
+    - Driver/library version mismatch
+    - kernel version ... does not match DSO version
+    - forward compatibility was attempted
+    - unsupported display driver / cuda driver combination
+    - no CUDA-capable device
+    - No CUDA GPUs are available
+    - CUDA driver is a stub library
+    - system not yet initialized
+    - API call is not supported in the installed CUDA driver
+    - ((cudaError|CUDA_ERROR_))((InsufficientDriver|NoDevice|StubLibrary|SystemDriverMismatch|SystemNotReady))
+    - ((cudaError|CUDA_ERROR_))((CompatNotSupportedOnDevice|CallRequiresNewerDriver|DeviceNotLicensed))
+    - ((cudaError|CUDA_ERROR_))((UnsupportedPtxVersion|JitCompilerNotFound))
+    - PTX was compiled with an unsupported toolchain
+    - PTX JIT compiler library not found
+    - NVIDIA-SMI has failed
+    - ((Could not find|Could not load)) ((the |a suitable |))CUDA driver
+    - CUDA driver ((not found|initialization failed))
+    - failed call to cuInit
+    - cuInit(0) failed
+    - CUDA unknown error - this may be due to an incorrectly set up environment
+    - Unexpected error from cudaGetDeviceCount
+    - NVML_ERROR_((DRIVER_NOT_LOADED|LIB_RM_VERSION_MISMATCH|LIBRARY_NOT_FOUND|GPU_IS_LOST))
+    - NVMLError_((DriverNotLoaded|LibraryNotFound|LibRmVersionMismatch))
+    - GPU has fallen off the bus
+    - libcuda.so cannot found
+    - cannot find -lcuda
+    - 0 active drivers
+- mode: environment
+  component: cuda_runtime
+  says:
+    - no kernel image is available
+    - ((cudaError|CUDA_ERROR_))((NoKernelImageForDevice|NoBinaryForGpu))
+    - is not compatible with the current PyTorch installation
+    - Torch not compiled with CUDA enabled
+    - detected CUDA version ... mismatches the version
+    - compiled with different CUDA ((|major ))versions
+    - Cannot re-initialize CUDA in forked subprocess
+    - CUDA_HOME ((environment variable is not set|does not exist))
+    - Attempting to deserialize object on a CUDA device
+    - ((Could not|Failed to)) ((find|auto-detect)) ((a suitable |the |))CUDA ((installation|root|runtime|toolkit|headers))
+    - CUDA((|.jl)) ((is not functional|did not successfully initialize|runtime not found))
+    - CUDA.jl could not find an appropriate CUDA runtime
+    - Cannot initialize CUDA without ATen_cuda library
+- mode: environment
+  component: cuda_runtime
+  named: true
+  says:
+    - lib((cu|nccl|nv|torch_cuda|c10_cuda))...cannot open shared object file
+    - lib((cu|nccl|nv|torch_cuda|c10_cuda))...undefined symbol
+    - ((Could not|Failed to|Unable to)) ((load|dlopen|open)) ((|library |dynamic library ))((libcu|libnccl|libnvrtc|nvrtc))
+    - Unable to load ((cuSPARSE|cuSOLVER|cuBLAS|cuFFT|cuPTI|CUDA|NCCL))
+    - Outdated ((cuBLAS|cuDNN|cuFFT|cuSOLVER|cuSPARSE|cuPTI|CUDA)) installation
+    - Found ((CUDA|cuDNN|cuBLAS|cuFFT|cuSOLVER|cuSPARSE|cuPTI)) version ... but JAX was built against
+    - Unable to use CUDA because of the following issues
+    - Error loading ... ((cudnn|cublas|cufft|cusparse|cusolver|nvrtc|_cuda))... or one of its dependencies
+    - Could not find module ((cudnn|cublas|cufft|cusparse|cusolver|nvrtc|nvcuda|cudart))
+    - failed to open ((|lib))nvrtc-builtins
+    - CuPy failed to load
+    - DynamicLibNotFoundError
+    - CuPy is not correctly installed
+    - Failed to import CuPy
+- mode: environment
+  component: ptxas
+  says:
+    - ((Couldn't|Could not|Cannot|Can't|Failed to)) ((find|invoke|launch|get)) ((a suitable version of |))ptxas
+    - No PTX compilation provider is available
+    - ptxas ((too old|does not support))
+    - Unsupported .version ... current version is
+    - Value sm_... is not defined for option gpu-name
+- mode: environment
+  component: xla
+  says:
+    - libdevice ((not found|is required by this HLO module))
+    - jaxlib ((is version|version)) ... ((but this version of jax requires|is newer than and incompatible))
+    - ((Mismatched|Unexpected|incompatible)) PJRT((_| plugin))
+    - Unknown flag((|s)) in XLA_FLAGS
+- mode: environment
+  component: triton
+  says: [Cannot find a working triton installation, TritonMissing, GPUTooOldForTriton, Failed to find C compiler,
+         is too old to be supported by the triton GPU compiler]
+
+# Memory that runs out in a library's own workspace, then anywhere else.
+- mode: out_of_memory
+  component: allocator
+  named: true
+  says:
+    - ((CUDNN|CUBLAS|CUSOLVER|CUSPARSE|CURAND|CUTENSOR))_STATUS_ALLOC((|ATION))_FAILED
+    - CUDNN_STATUS_INTERNAL_ERROR_((HOST|DEVICE))_ALLOCATION_FAILED
+    - CUFFT_ALLOC_FAILED
+    - NVRTC_ERROR_OUT_OF_MEMORY
+    - ((cuSolver|cuBlas|cuSparse)) ((|resource ))allocation failed
+- mode: out_of_memory
+  component: allocator
+  says:
+    - ((CUDA|HIP|XPU|MPS backend|CUDA error:|CUDA failure|CUDA driver error:|Resource exhausted:)) out of memory
+    - OutOfMemoryError
+    - OutOfGPUMemoryError
+    - Out of GPU memory
+    - out of memory ((to allocate|allocating|while trying to allocate|trying to allocate|at /))
+    - ((CUDA_|code 2,))ERROR_OUT_OF_MEMORY
+    - cudaErrorMemoryAllocation
+    - ((cuda runtime error|Cuda failure|CUDA error)) ...2...out of memory
+    - RESOURCE_EXHAUSTED:...((allocat|memory|OOM))
+    - OOM when allocating
+    - ran out of memory trying to allocate
+    - Failed to allocate ((request for|work area|scratch|device memory))
+    - "DefaultCPUAllocator:"
+    - std::bad_alloc
+    - ^MemoryError
+    - ArrayMemoryError
+    - Unable to allocate ... for an array with shape
+    - "[Errno 12] Cannot allocate memory"
+    - "((Out of memory: Killed process|oom-kill|OOMKilled))"

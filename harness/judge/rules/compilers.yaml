@@ -1,0 +1,75 @@
+# Kernels that do not compile or load. Inner tools come before the compilers that call them.
+
+- mode: kernel_compile
+  component: ptxas
+  says:
+    - ptxas ((error|fatal))
+    - ptxas ... line ...; ((error|fatal))
+    - ptxas ((exited with|returned an error|failed|died))
+    - PTXASError
+    - Internal Triton PTX codegen error
+    - uses too much ((shared|local|parameter|global constant)) ((data|space))
+    - Failed to compile PTX code
+    - nvlink ((error|fatal))
+- mode: kernel_compile
+  component: nvrtc
+  says:
+    - NVRTC_ERROR_((COMPILATION|INVALID_OPTION|BUILTIN_OPERATION_FAILURE|INTERNAL_ERROR|PROGRAM_CREATION_FAILURE))
+    - NVRTC_ERROR_((INVALID_INPUT|INVALID_PROGRAM|NAME_EXPRESSION_NOT_VALID|NO_NAME_EXPRESSIONS|NO_LOWERED_NAMES|PCH))
+    - "nvrtc: ((error|catastrophic error))"
+    - ((NVRTCError|JitifyException|NVRTC compilation failed))
+    - ((cupy.cuda.compiler.|^))CompileException
+    - ((error|errors)) detected in the compilation of
+    - ((.cu|default_program|.cuh))(...):((| catastrophic)) error
+    - expression must have integral or unscoped enum type
+- mode: kernel_compile
+  component: triton
+  says:
+    - "out of resource: ((shared memory|tensor memory|threads|registers))"
+    - OutOfResources
+    - triton.compiler.((errors.|code_generator.|))((Compil|UnsupportedLanguage))
+    - "CompilationError: at"
+    - ((CompileTimeAssertionFailure|UnsupportedLanguageConstruct))
+    - PassManager::run failed
+    - Pallas Triton lowering
+    - ((Triton compilation failed|Failed to compile Triton kernel|No valid triton configs))
+    - failed to legalize operation ((tt.|ttg.|triton))
+    - arange's range must be a power of 2
+    - "Triton Error [CUDA]: device kernel image is invalid"
+# A damaged cache entry raises an ordinary error, and only the stack shows whose it was.
+- mode: kernel_compile
+  component: triton
+  says: &damaged [JSONDecodeError, UnpicklingError, EOFError, UnicodeDecodeError, FileNotFoundError, Stale file handle,
+                  file too short, invalid ELF header, CalledProcessError, device kernel image is invalid]
+  beside: ["triton((/|))((compiler|runtime))((/|))((cache|compiler|build)).py"]
+- mode: kernel_compile
+  component: inductor
+  says: *damaged
+  beside: ["_inductor((/|))codecache.py"]
+- mode: kernel_compile
+  component: gpucompiler
+  says:
+    - InvalidIRError
+    - resulted in invalid LLVM IR
+    - GPU compilation of ... failed
+    - "KernelError: "
+    - passing ((and using |))non-bitstype argument
+    - unsupported ((dynamic function invocation|call to the Julia runtime|call through a literal pointer))
+    - GPU broadcast resulted in non-concrete element type
+    - Broadcast output type ... is not concrete
+    - Kernel invocation uses too much parameter memory
+- mode: kernel_compile
+  component: cuda_runtime
+  says:
+    - device kernel image is invalid
+    - a PTX JIT compilation failed
+    - ((cudaError|ERROR_))((InvalidKernelImage|InvalidImage|InvalidPtx|InvalidSource|JitCompilationDisabled))
+    - nvcc ((fatal|command returns non-zero))
+- mode: kernel_compile
+  component: xla
+  says:
+    - RET_CHECK failure
+    - ((Shared memory size limit exceeded|Mosaic failed to compile|Failed to compile the Mosaic))
+    - ((Autotuning failed for HLO|No valid config found|Autotuner could not))
+    - "INTERNAL: ((during context|Failed to compile|Failed to lower|Invalid LLVM IR))"
+    - failed to legalize operation

@@ -1,0 +1,12 @@
+# How a line names a component, for rules with `named: true`. The first that fits wins.
+cudnn: [cudnn, DNN library]
+cusolver: [cusolver, gpusolver]
+cusparse: [cusparse, gpusparse]
+cublas: [cublas, gpublas, BLAS support]
+cufft: [cufft]
+nccl: [nccl]
+nvrtc: [nvrtc]
+ptxas: [ptxas]
+driver: [libcuda.so, nvcuda.dll, libnvidia-ml]
+triton: [triton]
+cuda_runtime: [cudart]

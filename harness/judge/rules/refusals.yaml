@@ -1,0 +1,161 @@
+# What a library refuses in its own words. These are exact, so they beat the wrappers that compilers put round them.
+
+- mode: scalar_indexing
+  component: array
+  says:
+    - Disallowed device-to-host transfer
+    - called a synchronizing CUDA operation
+    - can't convert ((cuda|mps|xpu))...tensor to numpy
+    - Implicit conversion to a ((|host ))NumPy array ((is not allowed|via __array__))
+    - DeviceSynchronized
+    - Scalar indexing is disallowed
+    - scalar ((getindex|setindex!)) is ((disallowed|disabled))
+    - "ERROR: ((getindex|setindex!)) is disabled"
+    - Tensor.item() cannot be called on meta tensors
+
+- mode: ad_unsupported
+  component: cudnn
+  says:
+    - derivative for ((_cudnn|cudnn|aten::_cudnn|aten::cudnn|aten::_scaled_dot_product_cudnn))...not implemented
+    - Double backwards is not supported for CuDNN
+    - cudnn RNN backward can only be called in training mode
+    - forward AD with ((_cudnn|cudnn))
+- mode: ad_unsupported
+  component: autodiff
+  says:
+    # PyTorch
+    - derivative for ... is not implemented
+    - Trying to use forward AD with
+    - does not support ((automatic differentiation|double backward|forward AD|gradients for))
+    - ((don't|do not|doesn't)) support automatic differentiation
+    - does not currently support double backward
+    - Cannot access ((storage of TensorWrapper|data pointer of Tensor that doesn't have storage))
+    - ((modified by an inplace operation|leaf Variable that requires grad is being used in an in-place))
+    - is a view and is being modified inplace
+    - Trying to backward through the graph a second time
+    - does not require grad and does not have a grad_fn
+    - Can't call numpy() on ((Tensor|Variable)) that requires grad
+    - trying to differentiate twice a function that was marked
+    - ((In order to use an autograd.Function|During a grad)) ...((functorch transforms|transform))
+    - ((called|call)) inside a functorch transform
+    - transforms don't yet support saved tensor hooks
+    - You must implement ((the jvp|the backward|either the backward))
+    - no autograd formula was registered
+    - Trying to backward through ... but no autograd
+    - is not differentiable with respect to argument
+    - Batching rule not implemented for
+    - "vmap: ((It looks like you're|inplace arithmetic|We do not yet support|called random operation))"
+    - Checkpointing is not compatible with .grad()
+    - Inference tensors cannot be saved for backward
+    # JAX and Flax
+    - Reverse-mode differentiation does not work
+    - can't apply forward-mode autodiff
+    - ((Differentiation|Transpose|JVP|Linearization)) rule ... not implemented
+    - Forward-mode differentiation rule for
+    - ((callbacks|callback)) ((do|does)) not support ((JVP|transpose|transposition))
+    - cannot be differentiated
+    - ((derivative|derivatives|gradient|gradients|JVP|VJP)) ((of|for)) ... ((is|are)) not ((implemented|supported))
+    - ((JVP|derivative|derivatives|gradients|differentiation)) ((is |are |))((only|not|not yet)) ((implemented|supported))
+    - Linearization failed to produce known values
+    - grad requires real- or complex-valued inputs
+    - Detected differentiation of a custom_((vjp|jvp)) function with respect to a closed-over value
+    - CustomVJPException
+    - ((UnexpectedTracer|ConcretizationType|TraceContext|JaxTransform))Error
+    - Tracer((Array|Bool|Integer))ConversionError
+    - Encountered an unexpected tracer
+    - Abstract tracer value encountered where concrete value is expected
+    - from a different trace level
+    # Julia
+    - try/catch is not supported
+    - Mutating arrays is not supported
+    - Can't differentiate ((foreigncall|loopinfo|gc_preserve|boundscheck|llvmcall|this|the))
+    - Non-differentiable function
+    - Need an adjoint for constructor
+    - Zygote.CompileError
+    - Enzyme((NoDerivative|RuntimeActivity|Internal|NoType|NoShadow|Mutability|NonScalarReturn))((Error|Exception))
+    - ((EnzymeRuntimeException|IllegalTypeAnalysisException|MooncakeRuleCompilationError))
+    - Enzyme ((execution failed|compilation failed|cannot deduce type))
+    - No ((augmented forward pass|reverse pass|forward mode derivative)) found for
+    - Constant memory is stored (or returned) to a differentiable variable
+    - No rrule!! available
+    - Cannot determine ordering of Dual tags
+    - no method matching Float((16|32|64))(::ForwardDiff.Dual
+
+- mode: device_mismatch
+  component: triton
+  says: [cannot be accessed from Triton]
+- mode: device_mismatch
+  component: array
+  says:
+    - Expected all tensors to be on the same device
+    - ((Input|Input and hidden|Input and parameter)) tensors are not at the same device
+    - Input type (torch.cuda....) and ((weight|bias)) type (torch.((Float|Half|Double|BFloat16))
+    - Input type (torch.((Float|Half|Double|Byte|BFloat16))...) and ((weight|bias)) type (((torch.cuda|CUDA))
+    - Input type (((CPU|CUDA))...) and weight type (((torch.Float|CPU))
+    - Expected object of ((backend|device type)) ((cpu|cuda)) but got
+    - Expected object of type torch.cuda....but found type torch.((Float|Long|Double|Half))
+    - Expected object of type torch.((Float|Long|Double|Half))Tensor but found type torch.cuda
+    - expected ((device|backend)) ((cpu|cuda))... but got ((device|backend))
+    - indices should be either on cpu or on the same device
+    - ((is on CPU, but expected|Tensor for)) ... to be on GPU
+    - ((must|to|should)) be on the same ((device|GPU|CUDA device))
+    - are ((located |))on different ((GPUs|devices))
+    - ((must be a CUDA tensor|should be a 1D CPU int64 tensor|Expected a cuda device, but got))
+    - Expected a ((cuda|cpu)) device type for generator
+    - is not on the expected device
+    - must have its parameters and buffers on device
+    - Unhandled FakeTensor Device Propagation
+    - Attempted to set the storage of a tensor on device
+    - cannot pin torch.cuda
+    - Received incompatible devices for
+    - ((primitive|jit-compiled function)) arguments must be colocated on the same device
+    - Unsupported type <class numpy.ndarray>
+    - ((incorrect type|must be a cupy.ndarray|expected cupy))...((got|actual:)) ((|<class ))numpy.ndarray
+    - non-scalar numpy.ndarray cannot be used for fill
+    - Array device must be same as the current device
+    - device where the array resides ... is different from the current device
+    - cannot take the ((CPU|GPU|host|device)) address of
+    - Illegal conversion of a ((CUDA.|))((DeviceMemory|Mem.DeviceBuffer|HostMemory))
+    - Objects are on devices with different types
+
+# Julia reports an operation with no GPU form as a missing method.
+- mode: unsupported_op
+  component: array
+  named: true
+  says:
+    - no method matching ((cudnn|cublas|cusolver|cusparse|cufft))
+- mode: unsupported_op
+  component: cudnn
+  says:
+    - Can't lower one or more integer convolutions
+    - Integer convolutions for CuDNN
+    - CUDNN_STATUS_NOT_SUPPORTED
+    - No execution plans support the graph
+    - No valid engine configs
+    - ((GET|FIND)) was unable to find an engine
+    - Unable to find a valid cuDNN algorithm
+- mode: unsupported_op
+  component: xla
+  says:
+    - translation rule for primitive ... not found
+    - XLA translation rule for ... not ((found|implemented))
+    - No ((registered implementation for|FFI handler registered for))
+    - only ((implemented|supported)) on ((|the ))CPU
+- mode: unsupported_op
+  component: triton
+  says: [Unimplemented primitive in Pallas]
+- mode: unsupported_op
+  component: array
+  says:
+    - not implemented for ((Long|Int|Short|Char|Byte|Bool|Half|BFloat16|Float|Double|Complex|UInt|QInt|QUInt))
+    - Could not run ... with arguments from the
+    - is not currently implemented for the ((MPS|CUDA|XPU))
+    - does not have a deterministic implementation
+    - No available kernel. Aborting execution
+    - not supported on CUDAType
+    - ((is not|not yet|not)) ((implemented|supported)) ((on|for)) ((CUDA|GPU|the GPU))
+    - Got unsupported ScalarType
+    - no implementation found for numpy....on types that implement __array_function__
+    - Wrong type ... of arguments for cupy
+    - only supports ((Ampere GPUs|element types that are|bits types|fp16 and bf16))
+    - No operator found for memory_efficient_attention

@@ -1,0 +1,101 @@
+# The status codes of CUDA and its libraries, by name and in words.
+
+- mode: bad_param
+  component: cuda_runtime
+  named: true
+  says:
+    - CUDNN_STATUS_((BAD_PARAM|INVALID_VALUE))
+    - ((CUBLAS|CUSOLVER|CUSPARSE|CUTENSOR))_STATUS_INVALID_VALUE
+    - CUSOLVER_STATUS_((IRS_PARAMS|INVALID_WORKSPACE))
+    - CUFFT_((INVALID_VALUE|INVALID_SIZE|INVALID_PLAN|INVALID_TYPE|INCOMPLETE_PARAMETER_LIST|UNALIGNED_DATA|NO_WORKSPACE))
+    - CURAND_STATUS_((OUT_OF_RANGE|LENGTH_NOT_MULTIPLE|TYPE_ERROR))
+    - ((cuSolver|cuBlas|cuSparse)) invalid value
+    - an invalid value was used as an argument
+    - ((ncclInvalidArgument|ncclInvalidUsage|NCCL_ERROR_INVALID_ARGUMENT|NCCL_ERROR_INVALID_USAGE))
+    - NCCL ((error|operation))...invalid ((argument|usage))
+- mode: bad_param
+  component: cublas
+  says: ["On entry to ... parameter number ... had an illegal value"]
+- mode: bad_param
+  component: cuda_runtime
+  says:
+    - invalid configuration argument
+    - too many resources requested for launch
+    - too many blocks in cooperative launch
+    - ((CUDA error:|CUDA driver error:|CUDA]:|CUDA failure)) invalid ((argument|pitch|resource handle|device symbol|value))
+    - cuda runtime error (...invalid argument
+    - ((cudaError|CUDA_ERROR_))Invalid((Value|Configuration|PitchValue|Symbol|ResourceHandle|Handle|MemcpyDirection))
+    - ((cudaError|CUDA_ERROR_))Invalid((DevicePointer|HostPointer|Texture|ChannelDescriptor|ClusterSize|ResourceType))
+    - ((cudaError|CUDA_ERROR_))((LaunchOutOfResources|CooperativeLaunchTooLarge|MissingConfiguration|LaunchMaxDepth))
+    - ((cudaError|CUDA_ERROR_))((HostMemoryAlreadyRegistered|HostMemoryNotRegistered|AlreadyMapped|NotMapped))
+    - code 1, ERROR_INVALID_VALUE
+    - ((Grid|Block)) dimensions ((should be non-null|exceed))
+    - Number of ((threads|blocks)) ((per block|in x-dimension|in y-dimension|in z-dimension)) exceeds
+
+- mode: unsupported_op
+  component: cuda_runtime
+  named: true
+  says:
+    - ((CUBLAS|CUSOLVER|CUSPARSE|CUTENSOR))_STATUS_((NOT_SUPPORTED|MATRIX_TYPE_NOT_SUPPORTED|IRS_NOT_SUPPORTED))
+    - CUFFT_NOT_((SUPPORTED|IMPLEMENTED))
+    - cuFFT ((only supports|doesn't support))
+    - ((cuSolver|cuBlas|cuSparse)) ((|matrix type ))not supported
+    - ((data type|dtype)) is not supported for NCCL
+    - ((cudaError|CUDA_ERROR_))((NotSupported|NotYetImplemented|UnsupportedLimit|PeerAccessUnsupported|StreamCapture))
+    - CUDA ((|driver ))error:((| the)) operation not supported
+    - operation not permitted when stream is capturing
+    - operation failed due to a previous error during capture
+    - peer access is not supported between
+
+- mode: environment
+  component: cuda_runtime
+  named: true
+  says:
+    - ((CUDNN|CUBLAS|CUSOLVER|CUSPARSE|CURAND|CUTENSOR))_STATUS_((NOT_INITIALIZED|ARCH_MISMATCH|LICENSE_ERROR))
+    - CUSOLVER_STATUS_INVALID_LICENSE
+    - CURAND_STATUS_((INITIALIZATION_FAILED|VERSION_MISMATCH))
+    - CUFFT_((SETUP_FAILED|INVALID_DEVICE|LICENSE_ERROR|MISSING_DEPENDENCY))
+    - ((Could not|Failed to|Unable to)) create ((cudnn|cublas|cusolver|cusparse|cusolver dn)) handle
+    - DNN library initialization failed
+    - Failed to initialize BLAS support
+    - ((cuSolver|cuBlas|cuSparse)) ((has not been initialized|not initialized|architecture mismatch))
+    - ((gpusolverDn|cusolverDn|gpublas|cublas|gpusparse|cusparse))Create(
+    - cuDNN failed to initialize
+    - ((cudaError|CUDA_ERROR_))((InitializationError|NotInitialized|DevicesUnavailable|DeviceUnavailable|InvalidDevice))
+    - ((cudaError|CUDA_ERROR_))((OperatingSystem|SharedObject|StartupFailure|IncompatibleDriverContext|Mps))
+    - ((cudaError|CUDA_ERROR_))((SoftwareValidityNotEstablished|DeviceAlreadyInUse|NotPermitted))
+    - CUDA ((|driver ))error:((| the)) initialization error
+    - invalid device ((ordinal|function))
+    - busy or unavailable
+    - OS call failed or operation not supported on this OS
+
+- mode: timeout
+  component: nccl
+  says:
+    - Watchdog caught collective operation timeout
+    - ((ncclTimeout|NCCL timeout|NCCL watchdog got stuck))
+- mode: timeout
+  component: cuda_runtime
+  says: [the launch timed out and was terminated, ((cudaError|ERROR_))LaunchTimeout, CUDA_ERROR_TIMEOUT]
+
+- mode: environment
+  component: nccl
+  says:
+    - nccl((UnhandledCudaError|SystemError|InternalError|RemoteError))
+    - NCCL_ERROR_((UNHANDLED_CUDA_ERROR|SYSTEM_ERROR|INTERNAL_ERROR|REMOTE_ERROR))
+    - NCCL ((error|operation))...((unhandled cuda error|unhandled system error|internal error|remote process exited))
+    - ((Distributed package doesn't have NCCL built in|ProcessGroupNCCL is only supported with GPUs))
+
+# A library's kernel failed, and nothing above says why.
+- mode: device_fault
+  component: cuda_runtime
+  named: true
+  says:
+    - ((CUDNN|CUBLAS|CUSOLVER|CUSPARSE|CUTENSOR))_STATUS_((EXECUTION_FAILED|MAPPING_ERROR|INTERNAL_ERROR))
+    - CUDNN_STATUS_RUNTIME_((IN_PROGRESS|FP_OVERFLOW))
+    - CUSPARSE_STATUS_INSUFFICIENT_RESOURCES
+    - CURAND_STATUS_((LAUNCH_FAILURE|PREEXISTING_FAILURE|INTERNAL_ERROR))
+    - CUFFT_((EXEC_FAILED|INTERNAL_ERROR))
+    - ((cuSolver|cuBlas|cuSparse)) ((execution failed|internal error|mapping error))
+    - ((cudaError|CUDA_ERROR_))((Unknown|IllegalState|ContextIsDestroyed|InvalidContext|DeviceUninitialized))
+    - "CUDA ((|driver ))error: ((unknown error|invalid device context|context is destroyed))"

@@ -1,0 +1,108 @@
+# Wrappers and last words. They decide only where nothing says more.
+
+- mode: ad_unsupported
+  component: autodiff
+  says: [torch._dynamo.exc.Unsupported, "^Unsupported:"]
+  beside: [try/except, Observed exception, autograd.Function, Tensor.backward, requires_grad_]
+- mode: unsupported_op
+  component: inductor
+  says:
+    - torch._dynamo.exc.((Unsupported|UserError))
+    - ((MissingOperatorWithoutDecomp|MissingOperatorWithDecomp|UnsupportedOperatorException))
+    - ((DataDependentOutputException|DynamicOutputShapeException|GuardOnDataDependentSymNode))
+    - "^Unsupported: "
+- mode: kernel_compile
+  component: inductor
+  says:
+    - ((InductorError|CppCompileError|CUDACompileError|InvalidCxxCompiler|NoValidChoicesError))
+    - ((LoweringException|BackendCompilerFailed|InternalTorchDynamoError))
+    - backend=inductor raised
+- mode: kernel_compile
+  component: gpucompiler
+  says: ["^ERROR: ", LLVM error]
+  beside: ["GPUCompiler((/|))...src((/|))((rtlib|irgen|jlgen|driver|optim|mcgen|validation)).jl"]
+- mode: kernel_compile
+  component: triton
+  says: [Error, Assertion]
+  beside: ["triton((/|))compiler((/|))((compiler|code_generator)).py"]
+- mode: kernel_compile
+  component: xla
+  says: ["LLVM ERROR:"]
+  library: jax
+- mode: kernel_compile
+  component: unknown
+  says: ["LLVM ERROR:", Error building extension]
+
+- mode: unsupported_op
+  component: xla
+  named: true
+  says: ["^UNIMPLEMENTED:", "Error: UNIMPLEMENTED:"]
+- mode: unsupported_op
+  component: cudnn
+  says: [Failed to determine best cudnn convolution algorithm, All algorithms tried for ... failed]
+- mode: unsupported_op
+  component: array
+  says: [NotImplementedError, Unsupported dtype]
+  beside: [((site|dist))-packages((/|))cupy, cupy/_core]
+- mode: unsupported_op
+  component: array
+  says: ["no method matching ...((CuArray|CuSparse|CuMatrix|CuVector|CuPtr))"]
+
+- mode: environment
+  component: xla
+  says:
+    - Unable to initialize backend ((cuda|gpu))
+    - Unknown backend((:|)) ((gpu|cuda))
+    - Backend ((cuda|gpu)) failed to initialize
+    - No visible GPU devices
+- mode: environment
+  component: unknown
+  named: true
+  says:
+    - cannot open shared object file
+    - DLL load failed
+    - "undefined symbol:"
+    - version GLIBC...not found
+    - No module named ((cupy|jaxlib|triton|nvidia))
+
+- mode: device_fault
+  component: cuda_runtime
+  named: true
+  says:
+    - Blas ((GEMM|SGEMM|xGEMM|xGEMMBatched|GEMV)) launch failed
+    - cuDNN launch failure
+    - failed to ((launch CUDA kernel|synchronize the stop event))
+- mode: out_of_memory
+  component: allocator
+  says: [": out of memory", ^out of memory, RESOURCE_EXHAUSTED]
+
+- mode: wrong_result
+  component: unknown
+  says:
+    - Tensor-likes are not ((close|equal))
+    - Scalars are not ((close|equal))
+    - Not equal to tolerance
+    - Arrays are not ((almost |))equal
+    - Jacobian mismatch for output
+    - Jacobian computed with forward mode mismatch
+
+- mode: timeout
+  component: unknown
+  says: [DEADLINE_EXCEEDED, "Failed: Timeout"]
+- mode: crash
+  component: xla
+  says: ["xla/...Check failed"]
+- mode: crash
+  component: unknown
+  says:
+    - Segmentation fault
+    - ((SIGSEGV|SIGABRT|SIGBUS|SIGILL|SIGFPE))
+    - (core dumped)
+    - Fatal Python error
+    - Windows fatal exception
+    - EXCEPTION_ACCESS_VIOLATION
+    - terminate called ((after throwing|without an active))
+    - ((double free or corruption|stack smashing detected|corrupted size vs. prev_size|corrupted double-linked list))
+    - ((free|munmap_chunk|malloc))():((invalid|corrupted))
+    - "] Check failed:"
+    - "signal (6): Abort"
