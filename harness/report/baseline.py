@@ -1,0 +1,54 @@
+"""Hold a run against an earlier one."""
+
+from harness.judge.result import Result
+from harness.report.overview import FAILING
+from harness.report.record import Baseline, Report
+from harness.report.versions import changed_versions
+from harness.words import Change
+
+
+def apply_baseline(report: Report, baseline: Report | None) -> None:
+    """Set each result's `change`, and `report.baseline`."""
+    if baseline is None:
+        report.baseline = None
+        for result in report.results:
+            result.change = "new" if result.verdict in FAILING else None
+        return
+
+    earlier = {result.id: result for result in baseline.results}
+    for result in report.results:
+        result.change = _change(earlier.get(result.id), result)
+    found = {*(result.id for result in report.results), *report.deselected, *report.missing}
+    report.baseline = Baseline(
+        started=baseline.started,
+        versions=changed_versions(baseline.environment, report.environment),
+        vanished=sorted(earlier.keys() - found),
+        newly_skipped=sorted(now.id for now in report.results if _began_to_skip(earlier.get(now.id), now)),
+    )
+
+
+def signatures_of(result: Result) -> list[str]:
+    """Each way in which a case failed, the reported one first. A flaky case may have several."""
+    if result.failure is None:
+        return []
+    return list(dict.fromkeys([result.failure.signature, *result.flakiness.signatures]))
+
+
+def _change(then: Result | None, now: Result) -> Change:
+    before = signatures_of(then) if then else []
+    if now.verdict in FAILING:
+        return "still_failing" if now.failure and now.failure.signature in before else "new"
+    if before and now.verdict == "known":
+        return "still_failing"
+    if before and now.verdict in ("pass", "fixed"):
+        return "recovered"
+    return "unchanged"
+
+
+def _began_to_skip(then: Result | None, now: Result) -> bool:
+    # To become `unverified` loses a check just as a skip does.
+    return (
+        then is not None
+        and now.verdict in ("skip", "unverified")
+        and then.verdict not in ("skip", now.verdict)
+    )

@@ -1,0 +1,155 @@
+"""A folder of past runs. Runs are read one at a time, so memory does not grow with their number."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.judge.result import Flakiness, PastRun, Rate, Result
+from harness.judge.result import History as CaseHistory
+from harness.report.overview import FAILING
+from harness.report.record import Environment, Report, write_whole
+from harness.report.stored_run import (
+    DIGEST_LENGTH,
+    StoredRun,
+    UnreadableRunError,
+    encode_run,
+    read_run,
+    time_stamp,
+)
+from harness.report.versions import changed_versions, gpu_models
+from harness.words import UnableError, Verdict
+
+# How many runs back a case's `runs` and `flips` look.
+RECENT_RUNS = 30
+
+# Whether the case failed, for the verdicts that tell.
+_FAILED: dict[Verdict, bool] = {"pass": False, "fixed": False, "fail": True, "flaky": True, "known": True}
+
+
+class History:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def add(self, report: Report) -> None:
+        """Each run has a file of its own, so writers need no lock, and adding one twice is harmless."""
+        name, content = encode_run(report)
+        try:
+            write_whole(self.folder / name, content)
+        except OSError as error:
+            raise UnableError(f"cannot write to the history folder {self.folder}: {error.strerror}") from None
+
+    def baseline_for(self, report: Report) -> Report | None:
+        """Each case's latest result on the same kind of device, whichever run that was in."""
+        baseline: Report | None = None
+        latest: dict[str, Result] = {}
+        wanted = {result.id for result in report.results}
+        settled: set[str] = set()
+        # The latest complete run says which cases existed, so one that vanished is listed only once.
+        suite_known = False
+        for run in self._comparable(report):
+            baseline = baseline or Report(started=run.started, environment=run.environment)
+            if not suite_known:
+                wanted |= {*run.ids, *run.not_run} - settled
+                suite_known = run.complete
+            for case_id, verdict in zip(run.ids, run.verdicts, strict=True):
+                if case_id not in wanted:
+                    continue
+                if case_id not in latest:
+                    latest[case_id] = Result(id=case_id, verdict=verdict)
+                # A skip shows nothing, so the failure before it stands and is not new when it comes back.
+                if verdict in _FAILED:
+                    _recall_failure(latest[case_id], run)
+                    wanted.remove(case_id)
+                    settled.add(case_id)
+            if suite_known and not wanted:
+                break
+        if baseline:
+            baseline.results = list(latest.values())
+        return baseline
+
+    def annotate(self, report: Report) -> None:
+        """Fill in each result's `history` from the comparable runs before this one."""
+        results = {result.id: result for result in report.results}
+        pasts = {case_id: CaseHistory() for case_id in results}
+        failing = {result.id: result.failure.signature for result in report.results if result.failure}
+        for case_id in failing:
+            pasts[case_id].first_seen = report.started
+        for age, run in enumerate(self._comparable(report)):
+            if age < RECENT_RUNS:
+                _add_recent(run, report.environment, results, pasts)
+            elif not failing:
+                break
+            for case_id, signatures in run.signatures.items():
+                if failing.get(case_id) in signatures:
+                    pasts[case_id].first_seen = run.started
+        for case_id, past in pasts.items():
+            result = results[case_id]
+            # A row of passes for each healthy case would be most of report.json.
+            steady = result.verdict == "pass" and all(run.verdict == "pass" for run in past.runs)
+            past.runs = [] if steady else past.runs[::-1]
+            result.history = past
+
+    def durations(self) -> dict[str, float]:
+        """The seconds that each case took when it last ran."""
+        seconds: dict[str, float] = {}
+        for run in self._read(self._files(), notes=[]):
+            rows = zip(run.ids, run.verdicts, run.seconds, strict=True)
+            seconds |= {
+                case_id: took for case_id, verdict, took in rows if verdict not in ("skip", "invalid")
+            }
+        return seconds
+
+    def last_failed(self) -> set[str]:
+        """The cases whose latest result is `fail`, `flaky` or `invalid`."""
+        verdicts: dict[str, Verdict] = {}
+        for run in self._read(self._files(), notes=[]):
+            verdicts.update(zip(run.ids, run.verdicts, strict=True))
+        return {case_id for case_id, verdict in verdicts.items() if verdict in (*FAILING, "invalid")}
+
+    def _comparable(self, report: Report) -> Iterator[StoredRun]:
+        """Newest first. A report that is rendered again is held against neither itself nor later runs."""
+        own, stamp = encode_run(report)[0], time_stamp(report)
+        earlier = [file for file in self._files() if file.name != own and file.name[: len(stamp)] <= stamp]
+        for run in self._read(earlier[::-1], report.notes):
+            if _device(run.environment) == _device(report.environment):
+                yield run
+
+    def _files(self) -> list[Path]:
+        return sorted(self.folder.glob("[0-9]*.json"))
+
+    def _read(self, files: list[Path], notes: list[str]) -> Iterator[StoredRun]:
+        for file in files:
+            try:
+                yield read_run(file)
+            except UnreadableRunError as error:
+                note = f"history: passed over {file.name}, which {error}"
+                if note not in notes:
+                    notes.append(note)
+
+
+def _device(environment: Environment) -> tuple[str | None, list[str]]:
+    return environment.candidate, gpu_models(environment) if environment.candidate == "gpu" else []
+
+
+def _recall_failure(result: Result, run: StoredRun) -> None:
+    if signatures := run.signatures.get(result.id):
+        result.failure = run.failures[signatures[0]]
+        result.flakiness = Flakiness(signatures={signature: Rate() for signature in signatures[1:]})
+
+
+def _add_recent(
+    run: StoredRun, environment: Environment, results: dict[str, Result], pasts: dict[str, CaseHistory]
+) -> None:
+    same_versions = not changed_versions(run.environment, environment)
+    # Cases with the same outcome share one record, or 10,000 cases would need 300,000 of them.
+    records: dict[tuple[Verdict, str | None], PastRun] = {}
+    for case_id, verdict, digest in zip(run.ids, run.verdicts, run.digests, strict=True):
+        if case_id not in results:
+            continue
+        result, past = results[case_id], pasts[case_id]
+        signature = run.signatures[case_id][0] if case_id in run.signatures else None
+        if (verdict, signature) not in records:
+            records[verdict, signature] = PastRun(started=run.started, verdict=verdict, signature=signature)
+        past.runs.append(records[verdict, signature])
+        # An edit to the case explains a different outcome as well as an upgrade does.
+        if same_versions and verdict != result.verdict and digest == result.digest[:DIGEST_LENGTH]:
+            past.flips |= {_FAILED.get(verdict), _FAILED.get(result.verdict)} == {True, False}

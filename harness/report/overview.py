@@ -1,0 +1,76 @@
+"""What every rendered report says first, and the order in which it lists failures."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from harness.judge.result import Result
+from harness.report.record import Report
+from harness.words import Verdict
+
+# The most urgent first.
+VERDICTS: tuple[Verdict, ...] = ("fail", "flaky", "invalid", "fixed", "known", "unverified", "skip", "pass")
+FAILING: tuple[Verdict, ...] = ("fail", "flaky")
+
+Tone = Literal["bad", "doubtful", "good"]
+
+
+def count_verdicts(report: Report) -> dict[Verdict, int]:
+    counts = Counter(result.verdict for result in report.results)
+    return {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]}
+
+
+def is_new(result: Result) -> bool:
+    return result.verdict in FAILING and result.change != "still_failing"
+
+
+def is_old(result: Result) -> bool:
+    return result.verdict in FAILING and result.change == "still_failing"
+
+
+def is_incomplete(report: Report) -> bool:
+    return not report.complete or bool(report.missing)
+
+
+def headline(report: Report) -> tuple[Tone, str]:
+    """The run in one line."""
+    counts = count_verdicts(report)
+    new, old = sum(map(is_new, report.results)), sum(map(is_old, report.results))
+    problems = ["incomplete run"] if is_incomplete(report) else []
+    if new:
+        problems.append(plural(new, "new failure" if report.baseline else "failure"))
+    if old:
+        problems.append(f"{old:,} still failing" if new else f"nothing new, {old:,} still failing")
+    if "invalid" in counts:
+        problems.append(plural(counts["invalid"], "invalid case"))
+    if problems:
+        return "bad", ", ".join(problems).capitalize()
+    if not report.results:
+        return "doubtful", "No cases ran"
+    if not counts.keys() & {"pass", "fixed", "known"}:
+        return "doubtful", "Nothing was verified"
+    if report.environment.candidate != "gpu":
+        return "doubtful", "No unexpected failures on the CPU"
+    return "good", "No unexpected failures"
+
+
+def gpu_caveat(report: Report) -> str | None:
+    """Why this run says nothing about a GPU, where that is so."""
+    if report.environment.candidate is None:
+        return "No GPU ran. Only the CPU side was checked, so nothing here shows that a case works on a GPU."
+    if report.environment.candidate == "cpu":
+        return "No GPU ran. The candidate was a second CPU process, so a pass says nothing about a GPU."
+    return None
+
+
+def group_by_signature(results: Iterable[Result]) -> list[list[Result]]:
+    """Results that show the same bug, the largest group first. One with no failure stands alone."""
+    groups: dict[tuple[str, str], list[Result]] = {}
+    for result in results:
+        key = (result.failure.signature, "") if result.failure else ("", result.id)
+        groups.setdefault(key, []).append(result)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

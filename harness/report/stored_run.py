@@ -1,0 +1,94 @@
+"""One file of a history folder: what later runs need to know about a report."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError, model_validator
+
+from harness.judge.result import Failure
+from harness.report.baseline import signatures_of
+from harness.report.escape import shorten
+from harness.report.overview import is_incomplete
+from harness.report.record import Environment, Report
+from harness.words import Verdict
+
+FORMAT = 1
+DIGEST_LENGTH = 8
+
+
+class UnreadableRunError(Exception):
+    """The message completes the sentence "the file ..."."""
+
+
+class StoredRun(BaseModel):
+    format: int
+    started: str
+    complete: bool
+    environment: Environment
+    # One entry for each result. Columns load many times quicker than an object for each case.
+    ids: list[str]
+    verdicts: list[Verdict]
+    seconds: list[float]
+    digests: list[str]
+    # By case, the reported signature first.
+    signatures: dict[str, list[str]]
+    # By signature.
+    failures: dict[str, Failure]
+    # Cases that existed, but were deselected or have no result.
+    not_run: list[str]
+
+    @model_validator(mode="after")
+    def _check_consistent(self) -> Self:
+        if not len(self.ids) == len(self.verdicts) == len(self.seconds) == len(self.digests):
+            raise ValueError("its columns differ in length")
+        if not all(found and found[0] in self.failures for found in self.signatures.values()):
+            raise ValueError("a signature has no failure")
+        return self
+
+
+def encode_run(report: Report) -> tuple[str, bytes]:
+    """A file name and its content. Names sort by time, and only the same run gets the same name."""
+    results = report.results
+    failures = {result.failure.signature: result.failure for result in results if result.failure}
+    run = StoredRun(
+        format=FORMAT,
+        started=report.started,
+        complete=not is_incomplete(report),
+        environment=report.environment,
+        ids=[result.id for result in results],
+        verdicts=[result.verdict for result in results],
+        seconds=[round(result.seconds, 3) for result in results],
+        digests=[result.digest[:DIGEST_LENGTH] for result in results],
+        signatures={result.id: signatures_of(result) for result in results if result.failure},
+        failures={
+            signature: failure.model_copy(update={"trace": "", "message": shorten(failure.message, 200)})
+            for signature, failure in failures.items()
+        },
+        not_run=[*report.deselected, *report.missing],
+    )
+    # The json module, unlike pydantic, can write and read a lone surrogate.
+    content = json.dumps(run.model_dump(), separators=(",", ":")).encode()
+    return f"{time_stamp(report)}-{hashlib.sha256(content).hexdigest()[:12]}.json", content
+
+
+def time_stamp(report: Report) -> str:
+    """The start as digits of a fixed width, down to the microsecond."""
+    return re.sub(r"[^0-9]", "", report.started)[:20].ljust(20, "0")
+
+
+def read_run(file: Path) -> StoredRun:
+    try:
+        data = json.loads(file.read_bytes())
+    except OSError as error:
+        raise UnreadableRunError(f"cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        raise UnreadableRunError("is damaged: it is not valid JSON") from None
+    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        raise UnreadableRunError(f"has format {data['format']}, and this release reads up to {FORMAT}")
+    try:
+        return StoredRun.model_validate(data)
+    except ValidationError:
+        raise UnreadableRunError("is damaged: it is not the record of a run") from None
