@@ -1,0 +1,52 @@
+"""What must be installed along with a GPU library, and must change when it does."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from harness.envs.cuda import cuda_major
+from harness.envs.installed import Installed
+
+_FAMILIES = {
+    "jax": r"jax|jaxlib|jax-cuda\d+-(plugin|pjrt)",
+    "cupy": r"cupy(-cuda\d+x)?",
+    "torch": r"torch|torchvision|torchaudio",
+}
+# The first releases that were published for CUDA 13.
+_CUDA_13_SINCE = {"jax": Version("0.7.2"), "cupy": Version("13.6.0")}
+
+
+def family(name: str) -> str:
+    """The library that a distribution is a part of, or else its own name."""
+    return next((head for head, pattern in _FAMILIES.items() if re.fullmatch(pattern, name)), name)
+
+
+def is_cuda_part(name: str) -> bool:
+    """PyTorch pins these exactly, so another version can be tried only by overriding it."""
+    return name in ("triton", "pytorch-triton") or (name.startswith("nvidia-") and name != "nvidia-ml-py")
+
+
+def reaches_gpu(library: str, present: Mapping[str, Installed]) -> bool:
+    """Whether the present copy of a library is a build for CUDA."""
+    if library == "torch":
+        return "torch" in present and not present["torch"].version.endswith("+cpu")
+    return any(family(name) == library and (library == "cupy" or "cuda" in name) for name in present)
+
+
+def cuda_for(library: str, wanted: SpecifierSet, present: Collection[str]) -> int:
+    """The major CUDA version to install jax or cupy for: the one in use if the release has it."""
+    in_use = [int(found[1]) for name in present if (found := re.match(rf"{library}-cuda(\d+)", name))]
+    major = max(in_use, default=0) or min(cuda_major() or 12, 13)
+    return major if major < 13 or _admits_from(wanted, _CUDA_13_SINCE[library]) else 12
+
+
+def _admits_from(wanted: SpecifierSet, first: Version) -> bool:
+    probes = [first, Version("9999")]
+    for clause in wanted:
+        try:
+            probes.append(Version(clause.version.removesuffix(".*")))
+        except InvalidVersion:
+            continue
+    return any(probe >= first and wanted.contains(probe, prereleases=True) for probe in probes)

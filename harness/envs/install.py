@@ -1,0 +1,76 @@
+"""Fill one folder with the environment that a recipe describes."""
+
+import sys
+import sysconfig
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from harness.envs import layer
+from harness.envs.companions import family, is_cuda_part
+from harness.envs.imports import import_problem
+from harness.envs.installed import Installed, installed_in, present
+from harness.envs.recipe import Recipe
+from harness.envs.redact import redact
+from harness.envs.store import Manifest
+from harness.envs.uv import run_uv
+from harness.words import UnableError
+
+
+class BrokenError(UnableError):
+    """The packages can be installed, but not imported."""
+
+
+def install(recipe: Recipe, folder: Path, lock: int) -> Manifest:
+    projects = [
+        project.as_wheel(folder / "wheels" / str(number), recipe.sources, lock)
+        for number, project in enumerate(recipe.projects())
+    ]
+    named = [*recipe.named(), *projects]
+    base = {} if recipe.as_of else present()
+    site = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
+    venv: list[str | Path] = ["venv", "--no-project", "--allow-existing", "--python", sys.executable, folder]
+    run_uv(venv, recipe.sources, lock)
+
+    replaced = recipe.to_replace(named, base)
+    while True:
+        own = installed_in([site])
+        offered = {name: base[name] for name in base.keys() - own.keys() if family(name) not in replaced}
+        layer.add_placeholders(site, offered.values())
+        _pip_install(recipe, named, offered, folder, lock)
+        kept = layer.remove_placeholders(site)
+        # Where the resolver replaced one part of a library, its other parts must follow.
+        torn = {family(name) for name in offered.keys() - kept} & set(map(family, kept))
+        if not torn:
+            break
+        replaced |= torn
+
+    own = installed_in([site])
+    borrowed = layer.link(site, kept, base)
+    chosen = {family(canonicalize_name(requirement.name)) for requirement in named}
+    tested = [found for name, found in own.items() if family(name) in chosen]
+    if problem := import_problem(folder / "bin" / "python", recipe.libraries(), tested):
+        raise BrokenError(problem)
+    return Manifest(
+        requirements=[redact(text) for text in recipe.requirements],
+        as_of=recipe.as_of.date().isoformat() if recipe.as_of else None,
+        installed={name: found.version for name, found in own.items()},
+        borrowed={name: base[name].version for name in borrowed},
+        base=sys.prefix,
+    )
+
+
+def _pip_install(
+    recipe: Recipe, named: Sequence[Requirement], offered: Mapping[str, Installed], folder: Path, lock: int
+) -> None:
+    # Workers may be unable to write bytecode, and JAX takes several times as long to import without it.
+    options: list[str | Path] = ["--python", folder / "bin" / "python", "--compile-bytecode"]
+    if forced := [str(pin) for pin in named if is_cuda_part(canonicalize_name(pin.name)) and not pin.url]:
+        (folder / "overrides.txt").write_text("\n".join(forced))
+        options += ["--overrides", (folder / "overrides.txt").as_uri()]
+    if recipe.as_of:
+        options += ["--exclude-newer", recipe.as_of.isoformat()]
+    wanted = map(str, recipe.complete(named, offered))
+    run_uv(["pip", "install", *options, *wanted], recipe.sources, lock)

@@ -1,0 +1,57 @@
+"""The distributions that are installed in a set of folders."""
+
+import csv
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.metadata import PathDistribution
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+
+@dataclass(frozen=True)
+class Installed:
+    name: str
+    version: str
+    # The .dist-info folder.
+    info: Path
+
+    def files(self) -> list[str]:
+        """Relative to site-packages. Scripts, which lie outside it, are left out."""
+        with (self.info / "RECORD").open(newline="", encoding="utf-8") as record:
+            return [row[0] for row in csv.reader(record) if row and not row[0].startswith(("..", "/"))]
+
+    def needs(self) -> list[Requirement]:
+        """What it always depends on, on this platform."""
+        needs = []
+        for line in PathDistribution(self.info).requires or []:
+            try:
+                need = Requirement(line)
+            except InvalidRequirement:
+                continue
+            if not need.marker or need.marker.evaluate({"extra": ""}):
+                needs.append(need)
+        return needs
+
+    def satisfies(self, requirement: Requirement) -> bool:
+        return not requirement.url and requirement.specifier.contains(self.version, prereleases=True)
+
+
+def installed_in(folders: Iterable[str | Path]) -> dict[str, Installed]:
+    """By normalised name. As with imports, the first folder wins."""
+    found: dict[str, Installed] = {}
+    for folder in folders:
+        for record in sorted(Path(folder).absolute().glob("*-*.dist-info/RECORD")):
+            name, _, version = record.parent.stem.rpartition("-")
+            if os.access(record.with_name("METADATA"), os.R_OK):
+                name = canonicalize_name(name)
+                found.setdefault(name, Installed(name, version, record.parent))
+    return found
+
+
+def present() -> dict[str, Installed]:
+    """What the running interpreter has, apart from gpucompat, which no worker may import."""
+    return {name: found for name, found in installed_in(sys.path).items() if name != "gpucompat"}

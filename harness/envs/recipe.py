@@ -1,0 +1,116 @@
+"""What an environment is asked to hold, and the requirements that follow from it."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from harness.envs.companions import cuda_for, family, reaches_gpu
+from harness.envs.installed import Installed, present
+from harness.envs.project import Project, as_project, content_digest
+from harness.envs.redact import redact
+from harness.envs.releases import list_releases
+from harness.envs.sources import Sources
+from harness.words import UsageError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    # PEP 508 requirements, or paths.
+    requirements: tuple[str, ...]
+    library: str
+    gpu: bool
+    sources: Sources
+    # The case's own requirements.
+    requires: tuple[str, ...] = ()
+    # The package under test, which is installed anew even where the present environment has that version.
+    subject: str | None = None
+    # Install nothing that was published later, and borrow nothing.
+    as_of: datetime | None = None
+
+    def __str__(self) -> str:
+        return redact(" ".join(self.requirements))
+
+    def named(self) -> list[Requirement]:
+        parsed = [_parse(text) for text in self.requirements if not as_project(text)]
+        return [named for named in parsed if not named.marker or named.marker.evaluate()]
+
+    def projects(self) -> list[Project]:
+        return [project for text in self.requirements if (project := as_project(text))]
+
+    def libraries(self) -> list[str]:
+        """The GPU library that a worker imports. The CPU side of a CuPy case is NumPy."""
+        return (
+            [self.library]
+            if self.library in ("jax", "torch") or (self.library == "cupy" and self.gpu)
+            else []
+        )
+
+    def key(self) -> str:
+        """Equal for two recipes only if one environment serves both."""
+        facts = [
+            [sys.base_prefix, sys.version],
+            sorted(map(str, self.named())),
+            [(str(project), content_digest(project.path)) for project in self.projects()],
+            [self.libraries(), self.gpu, sorted(self.requires), self.subject],
+            self.sources.fingerprint(),
+            [(found.info, found.info.stat().st_mtime_ns) for found in present().values()],
+        ]
+        return hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()[:16]
+
+    def to_replace(self, named: Sequence[Requirement], present: Mapping[str, Installed]) -> set[str]:
+        """The families that cannot be borrowed, as far as can be told before resolving."""
+        families = {family(self.subject)} if self.subject else set()
+        for requirement in named:
+            name = canonicalize_name(requirement.name)
+            if name not in present or not present[name].satisfies(requirement):
+                families.add(family(name))
+        return families | {name for name in self.libraries() if self.gpu and not reaches_gpu(name, present)}
+
+    def complete(self, named: Sequence[Requirement], offered: Mapping[str, Installed]) -> list[Requirement]:
+        """`named`, with what a worker needs and with the companions of each library that is not `offered`."""
+        wanted = [*named, *map(_parse, self.requires), *map(Requirement, ["numpy", *self.libraries()])]
+        names = [canonicalize_name(requirement.name) for requirement in wanted]
+        limits = {name: SpecifierSet() for name in map(family, names)}
+        for name, requirement in zip(names, wanted, strict=True):
+            limits[family(name)] &= requirement.specifier
+        if "jax" in limits and "jax" not in offered:
+            # Before 0.4.30, only an extra brings jaxlib.
+            extra = f"cuda{cuda_for('jax', limits['jax'], present())}" if self.gpu else "cpu"
+            wanted.append(Requirement(f"jax[{extra}]"))
+        if "cupy" in names:
+            cupy = self._cupy(limits["cupy"], [*names, *offered])
+            wanted = [
+                _parse(cupy + str(requirement)[len(requirement.name) :])
+                if requirement.name.lower() == "cupy" and not requirement.url
+                else requirement
+                for requirement in wanted
+            ]
+            if self.gpu and self.sources.indexes and cupy not in present():
+                wanted.append(Requirement(f"{cupy}[ctk]"))
+        return wanted
+
+    def _cupy(self, wanted: SpecifierSet, chosen: Sequence[str]) -> str:
+        """CuPy's wheels are published under one name for each CUDA version."""
+        builds = [name for name in chosen if name.startswith("cupy-cuda")]
+        if builds:
+            return builds[0]
+        own_build = "cupy" in present() and present()["cupy"].satisfies(Requirement(f"cupy{wanted}"))
+        if own_build or any(not found.unfit for found in list_releases("cupy", self.sources)):
+            return "cupy"
+        return f"cupy-cuda{cuda_for('cupy', wanted, present())}x"
+
+
+def _parse(text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement:
+        raise UsageError(
+            f"{redact(text)!r} is neither a requirement, such as 'jax==0.4.35', nor a path, such as ./project"
+        ) from None
