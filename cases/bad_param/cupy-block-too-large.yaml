@@ -21,6 +21,6 @@ code: |
       return y
 expect:
   mode: bad_param
-  component: driver
+  component: cuda_runtime
   phase: forward
   match: CUDA_ERROR_INVALID_VALUE

@@ -1,4 +1,4 @@
-# PyTorch's form of the founding try/catch reports is silent: compiled for the GPU, Cholesky gives NaN and no exception.
+# PyTorch's form of the founding try/catch reports: torch.compile drops the handler, so the fallback never runs.
 title: try/except around a failing Cholesky factorisation under torch.compile
 tags: [control-flow, compile, linalg]
 library: torch
@@ -16,7 +16,15 @@ code: |
       except RuntimeError:
           return a * 2
 expect:
-  mode: wrong_result
-  component: unknown
-  phase: forward
-  diffs: [output]
+  # PyTorch 2.11 drops the check too, and returns the unfinished factor: NaN on the GPU.
+  - mode: wrong_result
+    component: unknown
+    phase: forward
+    diffs: [output]
+    device: any
+  # PyTorch 2.13 keeps the check, and its exception escapes the try.
+  - mode: exception
+    phase: forward
+    match: not positive-definite
+    when: "torch>=2.12"
+    device: any

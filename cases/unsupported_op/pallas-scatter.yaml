@@ -24,7 +24,7 @@ code: |
           interpret=target.device == "cpu",
       )(x)
 expect:
-  mode: kernel_compile
+  mode: unsupported_op
   component: triton
   phase: forward
   match: Unimplemented primitive in Pallas
