@@ -1,0 +1,110 @@
+"""A case's inputs, made once with NumPy so that every target gets the same bytes."""
+
+import math
+import zlib
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from harness.case.fields import ITEM_BYTES
+from harness.case.schema import Input
+
+MAX_INPUT_BYTES = 8 << 30
+MAX_DIMENSIONS = 32
+
+
+def make_input(name: str, spec: Input, seed: int, folder: Path) -> np.ndarray:
+    if spec.file is not None or spec.values is not None:
+        array = _given(spec, folder)
+        return np.array(array, dtype=_dtype(spec.dtype or array.dtype.name), order="C")
+    # A stream per name, so that adding or dropping one input leaves the others as they were.
+    return _drawn(spec, np.random.default_rng([seed, zlib.crc32(name.encode())]))
+
+
+def inspect_input(spec: Input, folder: Path) -> tuple[str, int]:
+    """Its dtype and size in bytes, without making it. Raises ValueError for one that cannot be made."""
+    if spec.file is not None or spec.values is not None:
+        array = _given(spec, folder)
+        dtype, size = spec.dtype or array.dtype.name, array.size
+    else:
+        shape = spec.shape or []
+        if len(shape) > MAX_DIMENSIONS:
+            raise ValueError(f"has {len(shape)} dimensions; the limit is {MAX_DIMENSIONS}")
+        if max(shape, default=0) >= 2**40:
+            return spec.dtype or "float32", max(shape)
+        dtype, size = spec.dtype or "float32", math.prod(shape)
+        if "int" in dtype and spec.init and spec.init[0] == "uniform":
+            low, high = math.ceil(spec.init[1]), math.ceil(spec.init[2])
+            if not np.iinfo(dtype).min <= low < high <= np.iinfo(dtype).max + 1:
+                raise ValueError(f"uniform [{low}, {high}) is empty or does not fit {dtype}")
+    return dtype, size * ITEM_BYTES[dtype]
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+def _given(spec: Input, folder: Path) -> np.ndarray:
+    array = _from_values(spec.values, spec.dtype or "float32") if spec.file is None else _from_file(folder, spec.file)
+    if spec.shape is None:
+        return array
+    if math.prod(spec.shape) != array.size:
+        raise ValueError(f"shape {spec.shape} holds {math.prod(spec.shape)} values, and {array.size} are given")
+    return array.reshape(spec.shape)
+
+
+def _from_file(folder: Path, name: str) -> np.ndarray:
+    try:
+        array: np.ndarray = np.lib.format.open_memmap(folder / name, mode="r")
+    except OSError as error:
+        raise ValueError(f"cannot read {name!r}: {error.strerror}") from None
+    except (ValueError, EOFError, SyntaxError) as error:
+        raise ValueError(f"{name!r} must be a .npy file of numbers, never pickled data: {error}") from None
+    if array.dtype.name not in ITEM_BYTES:
+        raise ValueError(f"{name!r} holds {array.dtype}; allowed: {', '.join(ITEM_BYTES)}")
+    return array
+
+
+def _from_values(values: Any, dtype: str) -> np.ndarray:
+    try:
+        cells = np.array(values, dtype=object)
+        if any(cell is None or isinstance(cell, list | dict) for cell in cells.flat):
+            raise ValueError("rows differ in length, or one is missing")
+        if "int" in dtype or dtype == "bool":
+            if any(int(cell) != cell or (dtype == "bool" and cell not in (0, 1)) for cell in cells.flat):
+                raise ValueError("one of them would be changed")
+            return np.array([int(cell) for cell in cells.flat], dtype=dtype).reshape(cells.shape)
+        number = complex if "complex" in dtype else float
+        wide = np.array([number(cell) for cell in cells.flat]).reshape(cells.shape)
+        with np.errstate(over="ignore"):
+            array = wide.astype(_dtype(dtype))
+        if (np.isfinite(wide) & ~np.isfinite(array)).any():
+            raise ValueError("one of them is too large")
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"`values` must be a regular array of {dtype} numbers: {error}") from None
+    return array
+
+
+def _drawn(spec: Input, rng: np.random.Generator) -> np.ndarray:
+    shape, dtype = tuple(spec.shape or ()), _dtype(spec.dtype or "float32")
+    kind, first, second = spec.init or ("normal", 0.0, 1.0)
+    if kind == "zeros":
+        return np.zeros(shape, dtype)
+    if kind == "ones":
+        return np.ones(shape, dtype)
+    if kind == "arange":
+        return np.arange(math.prod(shape)).reshape(shape).astype(dtype)
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < 0.5)
+    if dtype.kind in "iu":
+        if kind == "uniform":
+            return np.asarray(rng.integers(math.ceil(first), math.ceil(second), shape, dtype=dtype))
+        limits = np.iinfo(dtype)
+        return np.asarray(np.clip(np.rint(rng.normal(first, second, shape)), limits.min, limits.max), dtype)
+    draw = rng.uniform if kind == "uniform" else rng.normal
+    values: Any = draw(first, second, shape)
+    if dtype.kind == "c":
+        values = values + 1j * draw(first, second, shape)
+    return np.asarray(values).astype(dtype)
