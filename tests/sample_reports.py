@@ -19,8 +19,9 @@ from harness.report.record import Environment, Report
 
 # Would act as markup, or break the file, in one format or another.
 AWKWARD = (
-    "</script></pre><img src=x onerror=document.title='ran'> ]]> &amp; \"q\" `tick` ``` | *b* _i_ [a](b.html) "
-    "\x1b[31m\x00\ud800\uffff 100%0A,\r::error::forged\n\n# heading\n::warning::forged {{ 7 * 7 }} é"
+    "</script></pre><img src=x onerror=document.title='ran'> ]]> &amp; \"q\" `tick` ``` | *b* _i_ "
+    "[a](b.html) \x1b[31m\x00\ud800\uffff 100%0A,\r::error::forged\n\n# heading\n"
+    "::warning::forged {{ 7 * 7 }} é"
 )
 
 

@@ -1,10 +1,11 @@
 """A folder of past runs. Runs are read one at a time, so memory does not grow with their number."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
-from harness.judge.result import Flakiness, PastRun, Rate, Result
 from harness.judge.result import History as CaseHistory
+from harness.judge.result import PastRun, Rate, Result
 from harness.report.overview import FAILING
 from harness.report.record import Environment, Report, write_whole
 from harness.report.stored_run import (
@@ -71,21 +72,22 @@ class History:
         results = {result.id: result for result in report.results}
         pasts = {case_id: CaseHistory() for case_id in results}
         failing = {result.id: result.failure.signature for result in report.results if result.failure}
-        for case_id in failing:
-            pasts[case_id].first_seen = report.started
+        first_seen = dict.fromkeys(failing, report.started)
         for age, run in enumerate(self._comparable(report)):
             if age < RECENT_RUNS:
                 _add_recent(run, report.environment, results, pasts)
             elif not failing:
                 break
-            for case_id, signatures in run.signatures.items():
-                if failing.get(case_id) in signatures:
-                    pasts[case_id].first_seen = run.started
+            others = [(case_id, other) for case_id, found in run.other_signatures.items() for other in found]
+            for case_id, signature in chain(run.signatures.items(), others):
+                if failing.get(case_id) == signature:
+                    first_seen[case_id] = run.started
         for case_id, past in pasts.items():
             result = results[case_id]
             # A row of passes for each healthy case would be most of report.json.
             steady = result.verdict == "pass" and all(run.verdict == "pass" for run in past.runs)
             past.runs = [] if steady else past.runs[::-1]
+            past.first_seen = first_seen.get(case_id)
             result.history = past
 
     def durations(self) -> dict[str, float]:
@@ -131,9 +133,9 @@ def _device(environment: Environment) -> tuple[str | None, list[str]]:
 
 
 def _recall_failure(result: Result, run: StoredRun) -> None:
-    if signatures := run.signatures.get(result.id):
-        result.failure = run.failures[signatures[0]]
-        result.flakiness = Flakiness(signatures={signature: Rate() for signature in signatures[1:]})
+    if result.id in run.signatures:
+        result.failure = run.failures[run.signatures[result.id]]
+        result.flakiness.signatures = {other: Rate() for other in run.other_signatures.get(result.id, [])}
 
 
 def _add_recent(
@@ -146,7 +148,7 @@ def _add_recent(
         if case_id not in results:
             continue
         result, past = results[case_id], pasts[case_id]
-        signature = run.signatures[case_id][0] if case_id in run.signatures else None
+        signature = run.signatures.get(case_id)
         if (verdict, signature) not in records:
             records[verdict, signature] = PastRun(started=run.started, verdict=verdict, signature=signature)
         past.runs.append(records[verdict, signature])

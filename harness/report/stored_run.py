@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from harness.judge.result import Failure
 from harness.report.baseline import signatures_of
@@ -24,7 +24,7 @@ class UnreadableRunError(Exception):
 
 
 class StoredRun(BaseModel):
-    format: int
+    format: int = Field(le=FORMAT)
     started: str
     complete: bool
     environment: Environment
@@ -33,8 +33,9 @@ class StoredRun(BaseModel):
     verdicts: list[Verdict]
     seconds: list[float]
     digests: list[str]
-    # By case, the reported signature first.
-    signatures: dict[str, list[str]]
+    # By case: the reported signature, and for the few cases that failed in several ways, the others.
+    signatures: dict[str, str]
+    other_signatures: dict[str, list[str]]
     # By signature.
     failures: dict[str, Failure]
     # Cases that existed, but were deselected or have no result.
@@ -44,7 +45,7 @@ class StoredRun(BaseModel):
     def _check_consistent(self) -> Self:
         if not len(self.ids) == len(self.verdicts) == len(self.seconds) == len(self.digests):
             raise ValueError("its columns differ in length")
-        if not all(found and found[0] in self.failures for found in self.signatures.values()):
+        if not self.failures.keys() >= set(self.signatures.values()):
             raise ValueError("a signature has no failure")
         return self
 
@@ -62,14 +63,15 @@ def encode_run(report: Report) -> tuple[str, bytes]:
         verdicts=[result.verdict for result in results],
         seconds=[round(result.seconds, 3) for result in results],
         digests=[result.digest[:DIGEST_LENGTH] for result in results],
-        signatures={result.id: signatures_of(result) for result in results if result.failure},
+        signatures={result.id: result.failure.signature for result in results if result.failure},
+        other_signatures={result.id: others for result in results if (others := signatures_of(result)[1:])},
         failures={
             signature: failure.model_copy(update={"trace": "", "message": shorten(failure.message, 200)})
             for signature, failure in failures.items()
         },
         not_run=[*report.deselected, *report.missing],
     )
-    # The json module, unlike pydantic, can write and read a lone surrogate.
+    # The json module, unlike pydantic, can write a lone surrogate.
     content = json.dumps(run.model_dump(), separators=(",", ":")).encode()
     return f"{time_stamp(report)}-{hashlib.sha256(content).hexdigest()[:12]}.json", content
 
@@ -81,9 +83,19 @@ def time_stamp(report: Report) -> str:
 
 def read_run(file: Path) -> StoredRun:
     try:
-        data = json.loads(file.read_bytes())
+        content = file.read_bytes()
     except OSError as error:
         raise UnreadableRunError(f"cannot be read: {error.strerror}") from None
+    try:
+        return StoredRun.model_validate_json(content)
+    except ValidationError:
+        return _parse_slowly(content)
+
+
+def _parse_slowly(content: bytes) -> StoredRun:
+    """Read a run that holds a lone surrogate, or find out what else is wrong with it."""
+    try:
+        data = json.loads(content)
     except (ValueError, RecursionError):
         raise UnreadableRunError("is damaged: it is not valid JSON") from None
     if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:

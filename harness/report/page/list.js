@@ -104,7 +104,7 @@ function groupRow(group) {
       !alone && el("b", {}, `and ${count(group.length - 1)} more`),
       el("span", { class: "gist hint" }, describeTags(problem)),
       alone && marks(first),
-      since && el("span", { class: "hint" }, `since ${day(since)}`)),
+      since && el("span", { class: "hint" }, `first seen ${day(since)}`)),
     el("code", { class: "clipped hint" }, firstLine(problem.message)));
   return folded("group", summary, () => (alone ? detail(first, candidate) : paged(group, caseRow)));
 }
@@ -135,10 +135,13 @@ function showOnly(facets) {
 
 function gridCell(members, facets) {
   if (!members) return el("td");
-  const tone = members.some(isFailing) ? "fail" : members.some((result) => result.failure) ? "known" : "unverified";
+  const unexpected = members.filter(isFailing).length;
+  const tone = unexpected ? "fail" : members.some((result) => result.failure) ? "known" : "unverified";
+  const mixed = unexpected > 0 && unexpected < members.length;
+  const text = mixed ? `${count(unexpected)} of ${count(members.length)}` : count(members.length);
   const label = `${Object.values(facets).join(", ")}: ${count(members.length, "case")}`;
   const attributes = { class: tone, title: label, "aria-label": label, click: () => showOnly(facets) };
-  return el("td", {}, el("button", attributes, count(members.length)));
+  return el("td", {}, el("button", attributes, text));
 }
 
 function drawGrid() {
