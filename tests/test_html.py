@@ -105,6 +105,8 @@ def test_a_cell_of_the_grid_selects_its_cases(show):
 
 def test_the_grid_does_not_count_known_failures_as_unexpected(show):
     page = show(sample.report(sample.result("a", "fail"), sample.result("b", "known")))
+    assert page.each("#grid button") == ["1", "1"]
+    page.click("#grid-everything")
     assert page.each("#grid button") == ["1 of 2", "1 of 2"]
 
 

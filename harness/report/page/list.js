@@ -144,9 +144,9 @@ function gridCell(members, facets) {
   return el("td", {}, el("button", attributes, text));
 }
 
-function drawGrid() {
-  const troubled = results.filter(problemOf);
-  const valuesOf = (name) => distinct(troubled.flatMap(FACETS[name]));
+// Results arrive with the most urgent first, and so do the rows and columns.
+function drawGrid(troubled) {
+  const valuesOf = (name) => [...new Set(troubled.flatMap(FACETS[name]))];
   const columns = { library: valuesOf("library"), component: valuesOf("component") };
   const byMode = [...groupBy(troubled, (result) => problemOf(result).mode)];
   const row = ([mode, members]) => el("tr", {},
@@ -156,11 +156,23 @@ function drawGrid() {
       return [el("td", { class: "gap" }), values.map((value) => gridCell(cells.get(value), { mode, [name]: value }))];
     }));
   const header = (draw) => el("tr", {}, el("td"), Object.entries(columns).map((column) => [el("td"), draw(column)]));
-  document.getElementById("grid").append(
+  document.getElementById("grid").replaceChildren(
     header(([name, values]) => el("th", { class: "axis", colspan: values.length }, name)),
     header(([, values]) => values.map((value) => el("th", { scope: "col" }, value))),
     ...byMode.map(row));
   document.getElementById("grid-panel").hidden = troubled.length === 0;
+}
+
+// Known failures fill most of the grid, and would push a night's new failures off the first screen.
+function startGrid() {
+  const troubled = results.filter(problemOf);
+  const unexpected = troubled.filter(isFailing);
+  const everything = document.getElementById("grid-everything");
+  const draw = () => drawGrid(everything.checked ? troubled : unexpected);
+  everything.checked = unexpected.length === 0;
+  everything.parentElement.hidden = unexpected.length === 0 || unexpected.length === troubled.length;
+  everything.addEventListener("change", draw);
+  draw();
 }
 
 for (const select of Object.values(selects)) {
@@ -177,5 +189,5 @@ for (const button of verdictButtons) {
 }
 search.addEventListener("input", drawList);
 document.getElementById("clear").addEventListener("click", () => showOnly({}));
-drawGrid();
+startGrid();
 drawList();
