@@ -37,6 +37,8 @@ def apply_rules(rules: Iterable[Rule], deciding: list[Line], every: list[Line], 
         line = said.find(rule.says)
         if line is None or (rule.beside and context.find(rule.beside) is None):
             continue
+        if context.find(rule.unless) is not None:
+            continue
         named = named_component(line) if rule.named else None
         return Tags(rule.mode, named or rule.component, line)
     return UNKNOWN

@@ -22,6 +22,8 @@ class Rule:
     says: tuple[Phrase, ...]
     # If there are any, one of these must also be in a message or a stack frame.
     beside: tuple[Phrase, ...] = ()
+    # None of these may be.
+    unless: tuple[Phrase, ...] = ()
     # A component that the deciding line names replaces `component`.
     named: bool = False
     library: str | None = None
@@ -35,7 +37,7 @@ def error_rules() -> tuple[Rule, ...]:
 @cache
 def load_rules(name: str) -> tuple[Rule, ...]:
     return tuple(
-        Rule(**entry | {key: parse_phrases(entry.get(key, [])) for key in ("says", "beside")})
+        Rule(**entry | {key: parse_phrases(entry.get(key, [])) for key in ("says", "beside", "unless")})
         for entry in _read(name)
     )
 

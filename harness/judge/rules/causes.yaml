@@ -38,6 +38,8 @@
     - CUDNN_STATUS_NOT_SUPPORTED_((ARCH_MISMATCH|INCOMPATIBLE_CUDA|RUNTIME_PREREQUISITE|SUBLIBRARY_UNAVAILABLE))
     - ((Could not|Cannot|Unable to|Failed to)) ((load|locate|find)) ((|library |symbol |any of {))((|lib))cudnn
     - cuDNN ((is not available|not available|is not enabled|not found|is not installed))
+    - cuDNN is not detected
+    - requires cuDNN version
 - mode: environment
   component: driver
   says:
@@ -77,6 +79,8 @@
     - no kernel image is available
     - ((cudaError|CUDA_ERROR_))((NoKernelImageForDevice|NoBinaryForGpu))
     - is not compatible with the current PyTorch installation
+    - sm_... is not a recognized processor for this target
+    - CUDA environment is not correctly set up
     - Torch not compiled with CUDA enabled
     - detected CUDA version ... mismatches the version
     - compiled with different CUDA ((|major ))versions
@@ -105,6 +109,8 @@
     - DynamicLibNotFoundError
     - CuPy is not correctly installed
     - Failed to import CuPy
+    - NCCL is not available
+    - requires cusolver ... or newer
 - mode: environment
   component: ptxas
   says:
@@ -152,8 +158,21 @@
     - Failed to allocate ((request for|work area|scratch|device memory))
     - "DefaultCPUAllocator:"
     - std::bad_alloc
+    - byte size of input/output arguments ... exceeds the base limit
     - ^MemoryError
     - ArrayMemoryError
     - Unable to allocate ... for an array with shape
     - "[Errno 12] Cannot allocate memory"
     - "((Out of memory: Killed process|oom-kill|OOMKilled))"
+
+# A library that cannot start, with memory to spare, is badly installed.
+- mode: environment
+  component: cuda_runtime
+  named: true
+  says:
+    - ((Could not|Failed to|Unable to)) create ((cudnn|cublas|cusolver|cusparse|cusolver dn)) handle
+    - DNN library initialization failed
+    - Failed to initialize BLAS support
+    - ((gpusolverDn|cusolverDn|gpublas|cublas|gpusparse|cusparse))Create(
+    - cuDNN failed to initialize
+    - dnn != nullptr

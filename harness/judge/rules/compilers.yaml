@@ -69,6 +69,9 @@
   component: xla
   says:
     - RET_CHECK failure
+    - Failed to ((load|link|emit)) ((PTX|in-memory CUBIN|LLVM))
+    - ((HLO|MLIR module)) verification failed
+    - Cannot lower jaxpr with verifier errors
     - ((Shared memory size limit exceeded|Mosaic failed to compile|Failed to compile the Mosaic))
     - ((Autotuning failed for HLO|No valid config found|Autotuner could not))
     - "INTERNAL: ((during context|Failed to compile|Failed to lower|Invalid LLVM IR))"

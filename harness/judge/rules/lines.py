@@ -23,6 +23,7 @@ _PREFIX = re.compile(
       | \[(?:rank|default|Rank\ )\d{1,5}\]:?\ ?
       | \[\d{1,4},\d{1,4}\]<std(?:err|out)>:
       | \([\w.]{1,60}(?:\ \w{1,20})?\ pid=\d{1,9}[^)]{0,60}\)\ ?     # Ray and vLLM
+      | \ {0,8}From\ worker\ \d{1,4}:\s{1,4}
       | \d{1,4}:\ (?=\D)                                             # srun --label
       | [\w.-]{1,40}\ {1,20}\|\ (?=\ *(?:File\ "|Traceback|[\w.]{1,80}Error))
       | \[?(?:\d{4}-\d\d-\d\d[T\ ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?Z?\]?:?\ ?
@@ -34,7 +35,7 @@ _PREFIX = re.compile(
 _BOX = "│┃╭╮╰╯─┌└ "
 _PYTHON_FRAME = re.compile(r'File "[^"]{1,500}", line \d')
 _FRAME = re.compile(
-    r"""File\ \S{1,500}:\d{1,7}(?:,\ in\ |$) | Cell\ In\ ?\[ | Input\ In\ \[    # IPython
+    r"""File\ \S{1,900}(?:,\ in\ |:\d{1,7}$) | Cell\ In\ ?\[ | Input\ In\ \[    # IPython
       | \S{1,500}(?:\.pyx?|>)(?::\d{1,7}:?)?\ in\ \S{1,200}(?:\(.*)?$         # older IPython, Rich, pytest
       | \[\d{1,4}\]\ (?!\ *\d{1,9}\ )(?!signal|ERROR)\S | @\ \S                # Julia
       | (?:frame\ )?\#\d{1,3}:?\ (?:0x|\S{1,200}\ \+\ 0x|c10::|at::)           # C++
@@ -42,31 +43,32 @@ _FRAME = re.compile(
     re.VERBOSE,
 )
 _SOURCE = re.compile(
-    r"""(?:-{1,6}>|❱)\ {0,6}\d{1,6}(?:\ |$) | \d{1,6}\ │ | \#(?!\#) | >>>(?:\ |$) | julia> | In\ \[\d{1,5}\]:
+    r"""(?:-{1,6}>|❱)\ {0,6}\[?\d{1,6}\b | \d{1,6}\ │ | \#(?!\#) | >>>(?:\ |$) | julia> | In\ \[\d{1,5}\]:
       | (?:raise|throw|except|assert|print|println|error|warnings\.warn)(?:\(|\ [\w.]{1,80}(?:$|[(:,]|\ as\ ))
       | (?:def|class)\ \w{1,80}[(:] | (?:if|elif|with|for|while)\ .{1,300}:$ | (?:return|assert)\ .{0,300}["']
       | [A-Za-z_][\w.]{0,60}\ =\ (?:[rf]?["']|[\w.]{1,80}\()
     """,
     re.VERBOSE,
 )
-_NUMBERED = re.compile(r"\d{1,6}(?: |$)")
+_NUMBERED = re.compile(r"\d{1,6}(?: |$)|\[\d{1,6}\]\(")
 _PYTEST_SECTION = re.compile(r"_{3,200} .{1,300} _{3,200}$|(?:_ ){10}")
 _WARNING = re.compile(
-    r"""(?:\S{1,500}:\d{1,7}:\ )?\w{0,60}Warning:\ | \[?WARN(?:ING)?\b | \[?W(?:\d{3,4})?\ | I(?:\d{4})?\ external/
-      | I\d{4}\ | I\ tensorflow/ | \[?(?:INFO|DEBUG)\b
+    r"""(?:\S{1,500}:\d{1,7}:\ )?\w{0,60}Warning:\ | \[?(?:WARN|WARNING|INFO|DEBUG)\b
+      | \[?[WI]\d{3,4}\ | \[W\ | [WI]\ \S{1,300}\.cc:\d
+      | [\w\ ]{2,24}\ Version\ {2,30}:    # cupy.show_config quotes errors from parts that are not in use
     """,
     re.VERBOSE,
 )
 # Printed by healthy programs, or as advice under every error of a kind.
 _BOILERPLATE = re.compile(
-    r"""Unable\ to\ register\ cu\w{2,8}\ factory | computation\ placer\ already\ registered
+    r"""Unable\ to\ register\ cu\w{2,8}\ factory | Unable\ to\ initialize\ backend\ '(?:tpu|rocm)
       | Compile\ with\ .?TORCH_USE_CUDA_DSA | CUDA\ kernel\ errors\ might\ be\ asynchronously
-      | For\ debugging\ consider\ passing | Search\ for\ .cudaError | Unable\ to\ initialize\ backend\ '(?:tpu|rocm)
+      | For\ debugging\ consider\ passing | Search\ for\ .cudaError
     """,
     re.VERBOSE,
 )
 EXCEPTION = re.compile(
-    r"(?:[A-Za-z_][\w.]{0,120})?(?:Error|Exception|Failed|Unsupported|Interrupt)(?::|$)|ERROR: |error: "
+    r"(?:[A-Za-z_][\w.]{0,120})?(?:Error|Exception|Failed|Unsupported|Interrupt)(?::|$)|ERROR: "
 )
 
 

@@ -5,36 +5,48 @@ CUDA_ERROR_ILLEGAL_ADDRESS, cudaErrorIllegalAddress, and either of them broken a
 """
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
-_IGNORED = str.maketrans("", "", " \t_`'\"*\\\u2018\u2019\u201c\u201d")
+_IGNORED = re.compile(r"[\s_`'\"*\\\u2018\u2019\u201c\u201d]+")
+_WORD = re.compile(r"[a-z0-9]+|[^\W\x00-\x7f]")
 _CHOICE = re.compile(r"\(\(([^()]*)\)\)")
 _LONGEST_GAP = 160
 _MOST_TRIES = 200
 _LONGEST_QUOTE = 500
 
 
-@dataclass(frozen=True)
-class Phrase:
-    # In this order, with a short gap between each two.
-    parts: tuple[str, ...]
-    starts_line: bool
-
-
 def _squash(text: str) -> str:
-    return text.lower().translate(_IGNORED)
+    return _IGNORED.sub("", text.lower())
+
+
+# A phrase's first character chooses the form in which both it and the text are compared.
+_FORMS: dict[str, Callable[[str], str]] = {
+    "": _squash,
+    "^": lambda text: "\n" + _squash(text),
+    "~": lambda text: "".join(f"<{word}>" for word in _WORD.findall(text.lower())),
+}
+
+
+class Phrase(NamedTuple):
+    form: str
+    first: str
+    # Each follows the one before after a short gap.
+    rest: tuple[str, ...]
 
 
 def parse_phrases(written: Iterable[str]) -> tuple[Phrase, ...]:
-    """`((a|b))` is a choice, `...` a gap, and a leading `^` the start of a line."""
-    return tuple(
-        Phrase(tuple(text.removeprefix("^").split("...")), text.startswith("^"))
-        for phrase in written
-        for text in _expand(_squash(phrase))
-    )
+    """`((a|b))` is a choice and `...` a gap. A leading `^` asks for a line's start, `~` for whole words."""
+    phrases = []
+    for phrase in written:
+        form = phrase[0] if phrase[0] in _FORMS else ""
+        later = _FORMS[form.removeprefix("^")]
+        for text in _expand(phrase.removeprefix(form)):
+            first, *rest = text.split("...")
+            phrases.append(Phrase(form, _FORMS[form](first), tuple(map(later, rest))))
+    return tuple(phrases)
 
 
 def _expand(phrase: str) -> Iterator[str]:
@@ -50,41 +62,43 @@ class Passage:
     """Lines that can be searched as one run of text."""
 
     def __init__(self, lines: list[str]) -> None:
-        squashed = [_squash(line) for line in lines]
         self._lines = lines
-        self._text = "".join(squashed)
-        self._starts = [0, *accumulate(map(len, squashed))]
-        self._by_line = "\n" + "\n".join(squashed)
+        self._views: dict[str, _View] = {}
 
     def find(self, phrases: Iterable[Phrase]) -> str | None:
         """The line where the first of the phrases that is present begins."""
         for phrase in phrases:
-            at = self._locate(phrase)
-            if at is not None:
+            if phrase.form not in self._views:
+                self._views[phrase.form] = _View(self._lines, _FORMS[phrase.form])
+            if (line := self._views[phrase.form].find(phrase)) is not None:
+                return line
+        return None
+
+
+class _View:
+    def __init__(self, lines: list[str], form: Callable[[str], str]) -> None:
+        formed = list(map(form, lines))
+        self._lines, self._form, self._text = lines, form, "".join(formed)
+        self._starts = [0, *accumulate(map(len, formed))]
+        # A gap may cross a wrapped line, but must not join a reporter's sentence to the error below it.
+        ends = zip(lines, self._starts[1:], strict=True)
+        self._stops = [end for line, end in ends if line.endswith((".", ":", "!", "?")) or "```" in line]
+        self._stops.append(len(self._text))
+
+    def find(self, phrase: Phrase) -> str | None:
+        at = -1
+        for _ in range(_MOST_TRIES):
+            at = self._text.find(phrase.first, at + 1)
+            if at < 0:
+                break
+            if self._follow(phrase.rest, at + len(phrase.first)):
                 return self._quote(at)
         return None
 
-    def _locate(self, phrase: Phrase) -> int | None:
-        first, *rest = phrase.parts
-        at = self._next(first, phrase.starts_line, 0)
-        for _ in range(_MOST_TRIES):
-            if at < 0:
-                break
-            if self._follow(rest, at + len(first)):
-                return at
-            at = self._next(first, phrase.starts_line, at + 1)
-        return None
-
-    def _next(self, part: str, starts_line: bool, start: int) -> int:
-        if not starts_line:
-            return self._text.find(part, start)
-        # Each line break before a position shifts it by one between the two forms of the text.
-        at = self._by_line.find("\n" + part, start + bisect_right(self._starts, start - 1))
-        return at if at < 0 else at - self._by_line.count("\n", 0, at)
-
-    def _follow(self, parts: list[str], at: int) -> bool:
+    def _follow(self, parts: tuple[str, ...], at: int) -> bool:
         for part in parts:
-            at = self._text.find(part, at, at + _LONGEST_GAP + len(part))
+            stop = self._stops[bisect_left(self._stops, at)]
+            at = self._text.find(part, at, min(stop, at + _LONGEST_GAP) + len(part) - 1)
             if at < 0:
                 return False
             at += len(part)
@@ -95,11 +109,9 @@ class Passage:
         line = self._lines[number]
         if len(line) <= _LONGEST_QUOTE:
             return line
-        low, high = 0, len(line)
-        while high - low > 1:
-            middle = (low + high) // 2
-            before = len(_squash(line[:middle])) <= at - self._starts[number]
-            low, high = (middle, high) if before else (low, middle)
-        start = max(0, low - _LONGEST_QUOTE // 3)
+        column = bisect_right(
+            range(len(line)), at - self._starts[number], key=lambda end: len(self._form(line[:end]))
+        )
+        start = max(0, column - _LONGEST_QUOTE // 3)
         end = start + _LONGEST_QUOTE
         return ("..." if start else "") + line[start:end] + ("..." if end < len(line) else "")

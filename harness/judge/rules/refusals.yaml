@@ -47,6 +47,12 @@
     - "vmap: ((It looks like you're|inplace arithmetic|We do not yet support|called random operation))"
     - Checkpointing is not compatible with .grad()
     - Inference tensors cannot be saved for backward
+    - One of the differentiated Tensors ((does not require grad|appears to not have been used))
+    - grad can be implicitly created only for
+    - is a view and ((its base|was created in))
+    - autograd.Function ... does not have vmap support
+    - element ... of tensors does not require grad
+    - ((forward|reverse))-mode ((AD|autodiff|differentiation)) ((is not|not yet|not)) ((supported|implemented))
     # JAX and Flax
     - Reverse-mode differentiation does not work
     - can't apply forward-mode autodiff
@@ -57,7 +63,6 @@
     - ((derivative|derivatives|gradient|gradients|JVP|VJP)) ((of|for)) ... ((is|are)) not ((implemented|supported))
     - ((JVP|derivative|derivatives|gradients|differentiation)) ((is |are |))((only|not|not yet)) ((implemented|supported))
     - Linearization failed to produce known values
-    - grad requires real- or complex-valued inputs
     - Detected differentiation of a custom_((vjp|jvp)) function with respect to a closed-over value
     - CustomVJPException
     - ((UnexpectedTracer|ConcretizationType|TraceContext|JaxTransform))Error
@@ -65,12 +70,30 @@
     - Encountered an unexpected tracer
     - Abstract tracer value encountered where concrete value is expected
     - from a different trace level
+    - for ((grad|jvp|linearize)) support, subclass
+    - can't differentiate ... did you forget
+    - ((does not|doesn't)) support ((JVP|VJP|differentiation|autodiff|gradients|higher order derivatives))
+    - ((JVP|VJP)) ((with|of|for)) ... not ((|yet ))((supported|implemented))
+    - jvp does not support
+    - not supported in jvp
+    - No VJP is available
+    - required for backwards mode automatic differentiation
+    - requires real((|- or complex))-valued ((inputs|outputs))
+    - Gradient only defined for scalar-output functions
+    - Cannot mutate ... from different trace level
+    - ((NonConcreteBooleanIndexError|Leaked trace|Can't lift level))
     # Julia
     - try/catch is not supported
     - Mutating arrays is not supported
     - Can't differentiate ((foreigncall|loopinfo|gc_preserve|boundscheck|llvmcall|this|the))
     - Non-differentiable function
     - Need an adjoint for constructor
+    - ((intrinsic|llvmcall)) must be compiled to be called
+    - llvmcall requires the compiler
+    - Output should be scalar; gradients are not defined
+    - Output is an array, so the gradient is not defined
+    - Gradient ... should be a tuple
+    - No adjoint ((for|defined))
     - Zygote.CompileError
     - Enzyme((NoDerivative|RuntimeActivity|Internal|NoType|NoShadow|Mutability|NonScalarReturn))((Error|Exception))
     - ((EnzymeRuntimeException|IllegalTypeAnalysisException|MooncakeRuleCompilationError))
@@ -88,6 +111,17 @@
   component: array
   says:
     - Expected all tensors to be on the same device
+    - Expected tensor to have ((CUDA|CPU)) Backend, but got tensor with
+    - Expected ... to have the same device type
+    - Found two parameters on different devices
+    - expected type torch.cuda....but got torch.((Float|Long|Double|Half))
+    - expected type torch.((Float|Long|Double|Half))Tensor but got torch.cuda
+    - ((is on|to be on)) ((cpu|cuda))...((different from other tensors|but got cpu|but got cuda|but found cpu))
+    - expected ((|input ))tensor to be on GPU
+    - Expected ... tensor ... to have the same device as tensor for
+    - Tensor on device ((cpu|cuda)) ... expected device
+    - Expected a CUDA tensor
+    - invalid gradient at index ... expected device
     - ((Input|Input and hidden|Input and parameter)) tensors are not at the same device
     - Input type (torch.cuda....) and ((weight|bias)) type (torch.((Float|Half|Double|BFloat16))
     - Input type (torch.((Float|Half|Double|Byte|BFloat16))...) and ((weight|bias)) type (((torch.cuda|CUDA))
@@ -111,7 +145,10 @@
     - ((primitive|jit-compiled function)) arguments must be colocated on the same device
     - Unsupported type <class numpy.ndarray>
     - ((incorrect type|must be a cupy.ndarray|expected cupy))...((got|actual:)) ((|<class ))numpy.ndarray
-    - non-scalar numpy.ndarray cannot be used for fill
+    - non-scalar numpy.ndarray cannot be used for
+    - ((must be|should be of type|has to be|only supports)) ((a |))cupy.ndarray
+    - Cannot ((cast|convert)) ... numpy.ndarray to cupy
+    - ((arguments|inputs)) ... same set of devices
     - Array device must be same as the current device
     - device where the array resides ... is different from the current device
     - cannot take the ((CPU|GPU|host|device)) address of
@@ -124,6 +161,7 @@
   named: true
   says:
     - no method matching ((cudnn|cublas|cusolver|cusparse|cufft))
+    - not supported by ((cusolver|cusparse|cublas|cufft))
 - mode: unsupported_op
   component: cudnn
   says:
@@ -131,6 +169,8 @@
     - Integer convolutions for CuDNN
     - CUDNN_STATUS_NOT_SUPPORTED
     - No execution plans support the graph
+    - cuDNN ((|backend ))((does not|doesn't)) support
+    - not ((|yet ))supported ((with|by)) ((|the ))cuDNN
     - No valid engine configs
     - ((GET|FIND)) was unable to find an engine
     - Unable to find a valid cuDNN algorithm
@@ -159,3 +199,12 @@
     - Wrong type ... of arguments for cupy
     - only supports ((Ampere GPUs|element types that are|bits types|fp16 and bf16))
     - No operator found for memory_efficient_attention
+    - ((must|does not|doesn't)) fit into 32-bit index math
+    - canUse32BitIndexMath
+    - not supported for tensors with more than INT_MAX
+    - not (yet) supported on GPU
+    - ((is not|not yet|not)) ((implemented|supported)) ((for|on)) ((sparse|complex|integer|integral|bool)) ((|CUDA ))((tensors|types|dtypes|inputs))
+    - only implemented for ((floating point|float|CPU))
+    - Low precision dtypes not supported
+    - Half precision ... not supported
+    - Unsupported ((|input |data ))dtype

@@ -22,7 +22,7 @@
     - invalid configuration argument
     - too many resources requested for launch
     - too many blocks in cooperative launch
-    - ((CUDA error:|CUDA driver error:|CUDA]:|CUDA failure)) invalid ((argument|pitch|resource handle|device symbol|value))
+    - ((CUDA error:|CUDA driver error:|CUDA]:)) invalid ((argument|pitch|resource handle|device symbol|value))
     - cuda runtime error (...invalid argument
     - ((cudaError|CUDA_ERROR_))Invalid((Value|Configuration|PitchValue|Symbol|ResourceHandle|Handle|MemcpyDirection))
     - ((cudaError|CUDA_ERROR_))Invalid((DevicePointer|HostPointer|Texture|ChannelDescriptor|ClusterSize|ResourceType))
@@ -55,12 +55,7 @@
     - CUSOLVER_STATUS_INVALID_LICENSE
     - CURAND_STATUS_((INITIALIZATION_FAILED|VERSION_MISMATCH))
     - CUFFT_((SETUP_FAILED|INVALID_DEVICE|LICENSE_ERROR|MISSING_DEPENDENCY))
-    - ((Could not|Failed to|Unable to)) create ((cudnn|cublas|cusolver|cusparse|cusolver dn)) handle
-    - DNN library initialization failed
-    - Failed to initialize BLAS support
     - ((cuSolver|cuBlas|cuSparse)) ((has not been initialized|not initialized|architecture mismatch))
-    - ((gpusolverDn|cusolverDn|gpublas|cublas|gpusparse|cusparse))Create(
-    - cuDNN failed to initialize
     - ((cudaError|CUDA_ERROR_))((InitializationError|NotInitialized|DevicesUnavailable|DeviceUnavailable|InvalidDevice))
     - ((cudaError|CUDA_ERROR_))((OperatingSystem|SharedObject|StartupFailure|IncompatibleDriverContext|Mps))
     - ((cudaError|CUDA_ERROR_))((SoftwareValidityNotEstablished|DeviceAlreadyInUse|NotPermitted))

@@ -26,6 +26,14 @@
   says: [Error, Assertion]
   beside: ["triton((/|))compiler((/|))((compiler|code_generator)).py"]
 - mode: kernel_compile
+  component: triton
+  says: ["Error:"]
+  beside: ["pallas((/|))triton((/|))lowering.py"]
+- mode: kernel_compile
+  component: xla
+  says: ["RuntimeError: ((INTERNAL|UNKNOWN)):"]
+  beside: [in backend_compile]
+- mode: kernel_compile
   component: xla
   says: ["LLVM ERROR:"]
   library: jax
@@ -42,11 +50,18 @@
   says: [Failed to determine best cudnn convolution algorithm, All algorithms tried for ... failed]
 - mode: unsupported_op
   component: array
-  says: [NotImplementedError, Unsupported dtype]
-  beside: [((site|dist))-packages((/|))cupy, cupy/_core]
+  says: [NotImplementedError, Unsupported type, is not supported]
+  beside: [((site|dist))-packages((/|))cupy, cupy((/|))core]
+- mode: unsupported_op
+  component: array
+  says: ["module cupy((|.linalg|.fft|.random)) has no attribute"]
 - mode: unsupported_op
   component: array
   says: ["no method matching ...((CuArray|CuSparse|CuMatrix|CuVector|CuPtr))"]
+
+- mode: bad_param
+  component: xla
+  says: ["((Xla|Jax))RuntimeError: INVALID_ARGUMENT"]
 
 - mode: environment
   component: xla
@@ -96,11 +111,13 @@
   component: unknown
   says:
     - Segmentation fault
-    - ((SIGSEGV|SIGABRT|SIGBUS|SIGILL|SIGFPE))
+    - ~((SIGSEGV|SIGABRT|SIGBUS|SIGILL|SIGFPE))
     - (core dumped)
     - Fatal Python error
     - Windows fatal exception
     - EXCEPTION_ACCESS_VIOLATION
+    - "0xC0000005"
+    - ~exit ((code|status)) ((139|134|1073741819))
     - terminate called ((after throwing|without an active))
     - ((double free or corruption|stack smashing detected|corrupted size vs. prev_size|corrupted double-linked list))
     - ((free|munmap_chunk|malloc))():((invalid|corrupted))

@@ -1,0 +1,42 @@
+"""`gpucompat triage`."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import JsonOption
+
+
+def command(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The report, or - for standard input.")],
+    draft: Annotated[
+        Path | None, typer.Option(metavar="CASE", help="Also write an unfinished case to this new file.")
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="URL", help="The draft's `source`. Default: the file's name.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Read a pasted bug report, and name its failure mode, component, library and versions."""
+    from harness.case.case import Case
+    from harness.case.discovery import bundled_folder
+    from harness.case.loader import load_entries
+    from harness.debug.triage.draft import write_draft
+    from harness.debug.triage.findings import triage
+    from harness.debug.triage.paste import read_paste
+    from harness.debug.triage.render import render
+
+    report = read_paste(file)
+    bundled = load_entries([str(bundled_folder())])
+    findings = triage(report, [entry for entry in bundled if isinstance(entry, Case)])
+    if draft is not None:
+        write_draft(findings, source or ("standard input" if file == "-" else Path(file).name), draft)
+    text = json.dumps(asdict(findings), indent=2) if as_json else render(findings)
+    # A report may hold characters that this terminal's encoding lacks.
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    if draft is not None:
+        print(f"Wrote {draft}; its `todo` says what is left to do.", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Read a pasted bug report. Nothing in a report is ever executed."""

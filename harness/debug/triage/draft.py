@@ -1,0 +1,99 @@
+"""Write findings as an unfinished case."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.debug.triage.findings import Findings
+from harness.judge.classify import classify
+from harness.report.escape import printable
+from harness.words import UsageError
+
+# Numbers, addresses and paths change from one run to the next.
+_UNSTABLE = re.compile(r"\S{0,500}(?:[\d\\…]|(?<!\w)/|/\w{1,40}[/.])\S{0,500}|\.\.\.")
+_LONGEST_MATCH = 80
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        text = printable(data)
+        if "\n" in text:
+            return self.represent_scalar("tag:yaml.org,2002:str", text, style="|")
+        # A bare $name would be taken for a matrix's key.
+        return super().represent_str(f"./{text}" if re.fullmatch(r"\$\w+", text) else text)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def write_draft(findings: Findings, source: str, path: Path) -> None:
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        raise UsageError(f"--draft {path}: a case's name ends in .yaml")
+    versions = ", ".join(f"{name} {version}" for name, version in findings.versions.items())
+    header = f"# Reported with: {versions or 'no versions given'}\n"
+    body = yaml.dump(_case(findings, source), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(header + body)
+    except OSError as error:
+        reason = "it exists; choose another name" if path.exists() else error.strerror
+        raise UsageError(f"cannot write {path}: {reason}") from None
+
+
+def _case(findings: Findings, source: str) -> dict[str, Any]:
+    where = "" if findings.component == "unknown" else f" in {findings.component}"
+    case: dict[str, Any] = {"title": f"{findings.mode}{where}", "source": source}
+    code = findings.code.expandtabs(4) + "\n" if findings.code else ""
+    steps = [
+        "Read the code before you run it: it comes from the report." if code else "The report has no code."
+    ]
+    if findings.library in ("julia", "unknown"):
+        program, flag, file = ("julia", "-e", "repro.jl")
+        if findings.library == "unknown":
+            program, flag, file = ("python", "-c", "repro.py")
+        case |= {"library": "script", "command": [program, flag, code] if code else [program, file]}
+        steps.append(f"Make {'it' if code else file} run on the device that GPUCOMPAT_DEVICE names.")
+        if findings.mode == "wrong_result":
+            steps.append("Save the results to compare as .npy files in GPUCOMPAT_OUT.")
+    else:
+        case |= {"library": findings.library, "inputs": {}, "code": code}
+        steps.append(
+            "Declare the arrays under `inputs`, and make `code` define model(...), which takes them."
+        )
+    steps.append("Check `expect`, set `title` and `source`, and remove this key.")
+    return case | {"expect": _expect(findings), "todo": "\n".join(steps) + "\n"}
+
+
+def _expect(findings: Findings) -> dict[str, str]:
+    expect: dict[str, str] = {"mode": findings.mode}
+    # A run tags these by what happened, with no component and in words of its own.
+    if findings.mode in ("wrong_result", "crash", "timeout"):
+        return expect
+    if findings.component != "unknown":
+        expect["component"] = findings.component
+    stable = max(_UNSTABLE.split(_essence(findings)), key=len)[:_LONGEST_MATCH].strip()
+    if stable:
+        expect["match"] = re.sub(r"[.^$*+?{}\[\]|()]", r"\\\g<0>", stable)
+    return expect
+
+
+def _essence(findings: Findings) -> str:
+    """The fewest words of the deciding line that get the same tags: the rest may be the reporter's."""
+    if findings.line is None:
+        return findings.error or ""
+
+    def decides(words: list[str]) -> bool:
+        tags = classify(" ".join(words))
+        return (tags.mode, tags.component) == (findings.mode, findings.component)
+
+    words = findings.line.split()
+    if not decides(words):
+        return findings.error or ""
+    while decides(words[1:]):
+        words = words[1:]
+    while decides(words[:-1]):
+        words = words[:-1]
+    return " ".join(words).strip("`'\",.:()")

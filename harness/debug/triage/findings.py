@@ -1,0 +1,55 @@
+"""Everything that triage learns from a report. `--json` prints this."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.case.case import Case
+from harness.debug.triage.code import find_code
+from harness.debug.triage.diagnose import diagnose, last_error
+from harness.debug.triage.frames import Frame, own_frame
+from harness.debug.triage.library import find_library
+from harness.debug.triage.machine import differences
+from harness.debug.triage.similar import Similar, similar_cases
+from harness.debug.triage.versions import find_versions
+from harness.judge.rules.lines import read_lines, undecorate
+from harness.report.escape import shorten
+from harness.words import Component, Mode
+
+
+@dataclass(frozen=True)
+class Findings:
+    mode: Mode
+    component: Component
+    # jax | cupy | torch | julia | unknown
+    library: str
+    # The line that decided the mode. None where no rule matched.
+    line: str | None
+    # The last exception in the report, whether or not a rule knows it.
+    error: str | None
+    frame: Frame | None
+    versions: dict[str, str]
+    # This machine's version of each that differs; None where it has none.
+    here: dict[str, str | None]
+    similar: list[Similar]
+    code: str
+
+
+def triage(report: str, cases: Iterable[Case] = ()) -> Findings:
+    plain, lines = undecorate(report), read_lines(report)
+    text = "\n".join(plain)
+    tags = diagnose(lines)
+    error = last_error(lines)
+    library = find_library(text, lines, tags.line)
+    versions = find_versions(text)
+    return Findings(
+        mode=tags.mode,
+        component=tags.component,
+        library=library or "unknown",
+        line=tags.line,
+        error=shorten(error, 500) if error else None,
+        frame=own_frame(lines, tags.line),
+        versions=versions,
+        here=differences(versions),
+        similar=similar_cases(cases, tags, library, text),
+        code=find_code(plain),
+    )

@@ -1,0 +1,44 @@
+"""Which library a report is about."""
+
+import re
+
+from harness.judge.rules.lines import Line
+
+# Names, and turns of phrase that only one library's errors have.
+_MARKS = {
+    "julia": r"julia|\.jl\b|zygote|cu(?:device)?(?:array|matrix|vector)|gpuarrays|gpucompiler|enzyme|\blux\b"
+    r"|stacktrace:$|error: (?:loaderror|methoderror)|allowscalar|scalar (?:indexing|getindex)|try/catch"
+    r"|\(code \d{1,4}\b|invalidirerror|mutating arrays|cu(?:dnn|blas)error[:(] ?(?:code|an |the )",
+    "cupy": r"cupy|\bcp\.[a-z]|cuda(?:runtime|driver)error|compileexception|nvrtcerror|unsupported type <"
+    r"|implicit conversion to a|out of memory (?:to allocate|allocating)|(?:raw|elementwise)kernel",
+    "jax": r"jax|(?<!torch.)xla|\bflax|\bjnp\.|\blax\.|pallas|\bnnx\b|equinox|diffrax|devicearray|tracer"
+    r"|\btpu\b|resource.exhausted|unimplemented:|custom_[vj][jv]p|(?:translation|differentiation) rule"
+    r"|device-to-host transfer",
+    "torch": r"torch|\baten\b|\bc10\b|inductor|dynamo|autograd|\bnn\.[a-z]|\.cuda\(\)|\.backward\(|grad_fn"
+    r"|runtimeerror: cu(?:da|dnn|fft|solver)|expected all tensors|device type tensor|not implemented for '"
+    r"|the derivative for|tried to allocate|device='cuda|inplace operation|non-contiguous input"
+    r"|when calling `cu",
+}
+_PATTERNS = {name: re.compile(marks, re.MULTILINE) for name, marks in _MARKS.items()}
+_PACKAGE = re.compile(r"(?:-packages[/\\]|File \"|^)(torch|jax|flax|cupy)(?:lib|x|_backends)?[/\\]")
+# A list of what is installed names every library, whichever failed.
+_LISTED = re.compile(r"^(?:\[\w{1,8}\] )?[\w.-]{1,60}(?:==| {2,80})\d.*", re.MULTILINE)
+
+
+def find_library(text: str, lines: list[Line], deciding: str | None) -> str | None:
+    """The library that the error names, else that of the deepest frame, else the one named most."""
+    in_error = _counts(deciding or "")
+    if len(in_error) == 1:
+        return next(iter(in_error))
+    for line in reversed(lines):
+        if line.kind == "frame" and (package := _PACKAGE.search(line.text)):
+            return "jax" if package[1] == "flax" else package[1]
+    if counts := _counts(_LISTED.sub("", text)) or _counts(text):
+        return max(counts, key=counts.__getitem__)
+    # A Triton kernel is run through PyTorch.
+    return "torch" if "triton" in text.lower() else None
+
+
+def _counts(text: str) -> dict[str, int]:
+    text = text.lower()
+    return {name: count for name, pattern in _PATTERNS.items() if (count := len(pattern.findall(text)))}

@@ -1,0 +1,120 @@
+"""From the bytes of a report to its text, whatever encoded or wrapped it."""
+
+import codecs
+import json
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from harness.judge.rules.excerpt import excerpt
+from harness.words import UsageError
+
+MAX_BYTES = 20 << 20
+
+# UTF-32 comes first: its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_NOT_TEXT = {
+    b"\x1f\x8b": "a gzip archive; unpack it",
+    b"PK\x03\x04": "a zip archive; unpack it",
+    b"\x89PNG": "an image; paste the text",
+    b"\xff\xd8\xff": "an image; paste the text",
+    b"%PDF-": "a PDF; paste the text",
+}
+_ESCAPED = re.compile(r'\\(?:u([0-9a-fA-F]{4})|x(1b)|([nrt"\\/]))')
+_ESCAPED_LOG = re.compile(
+    r'\\u001[bB]\[|\\x1b\[|\\n {0,8}(?:File \\?"|Traceback |Stacktrace:|[\w.]{1,80}Error: )'
+)
+_ENTITIES = {
+    "&lt;": "<",
+    "&gt;": ">",
+    "&quot;": '"',
+    "&#39;": "'",
+    "&#x27;": "'",
+    "&nbsp;": " ",
+    "&amp;": "&",
+}
+
+
+def read_paste(name: str) -> str:
+    """The text of a file, or of standard input for `-`."""
+    shown = "standard input" if name == "-" else name
+    try:
+        with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {shown}: {error.strerror}") from None
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{shown} is larger than the limit of 20 MB; keep the part around the first error")
+    for mark, what in _NOT_TEXT.items():
+        if data.startswith(mark):
+            raise UsageError(f"{shown} is {what}")
+    text = unwrap(_decode(data))
+    if not text.strip():
+        raise UsageError(f"{shown} is empty; give the text of a bug report")
+    return text
+
+
+def unwrap(text: str) -> str:
+    """Undo the JSON of a notebook or an issue tracker, escaped newlines, and HTML entities."""
+    text = excerpt(_from_json(text))
+    if "\\" in text:
+        text = "\n".join(map(_unescape, text.split("\n")))
+    for entity, character in _ENTITIES.items():
+        text = text.replace(entity, character)
+    # JSON can spell a lone surrogate, which cannot be printed or saved.
+    return text.encode(errors="replace").decode()
+
+
+def _decode(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return data.decode(encoding, "replace")
+    # Without a mark, UTF-16 shows as a NUL in every other byte.
+    even, odd = data[:4000:2].count(0), data[1:4000:2].count(0)
+    if abs(even - odd) > len(data[:4000]) / 8:
+        return data.decode("utf-16-be" if even > odd else "utf-16-le", "replace")
+    return data.decode("utf-8-sig", "replace")
+
+
+def _from_json(text: str) -> str:
+    if not text.lstrip().startswith(("{", "[", '"')):
+        return text
+    try:
+        return "\n".join(_strings(json.loads(text)))
+    except (ValueError, RecursionError):
+        return text
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value.removesuffix("\n")
+    elif isinstance(value, list):
+        for item in value:
+            if isinstance(item, str | list | dict):
+                yield from _strings(item)
+    elif isinstance(value, dict) and value.get("cell_type") == "code":
+        yield from ("```python", *_strings(value.get("source")), "```", *_strings(value.get("outputs")))
+    elif isinstance(value, dict):
+        if "ename" in value:
+            yield f"{value['ename']}: {value.get('evalue', '')}"
+        yield from _strings([item for key, item in value.items() if not key.startswith("image/")])
+
+
+def _unescape(line: str) -> str:
+    """Only where the line is plainly escaped: in a Windows path, a backslash and an n are just that."""
+    bare = line.strip().removesuffix(",")
+    if bare.startswith('"') and bare.endswith('"'):
+        return _ESCAPED.sub(_character, bare[1:-1]).removesuffix("\n")
+    return _ESCAPED.sub(_character, line) if _ESCAPED_LOG.search(line) else line
+
+
+def _character(escape: re.Match[str]) -> str:
+    if escape[3]:
+        return {"n": "\n", "r": "", "t": "\t"}.get(escape[3], escape[3])
+    return chr(int(escape[1] or escape[2], 16))

@@ -1,0 +1,100 @@
+"""Read versions from environment dumps, package lists, sentences and file paths."""
+
+import re
+from collections.abc import Iterator
+
+_NUMBER = r"(\d{1,4}(?:\.\d{1,4}){1,3}(?:\.?(?:a|b|rc|dev|post)\d{1,12}){0,2}(?:\+[a-z0-9.]{0,40}[a-z0-9])?)"
+# Between a name and its number. A bound, as in "jax>=0.4", is not a version.
+_LINK = r"(?:\.__version__|[ _-]?version)?(?: ?\([^()\n]{1,30}\))?[ \t:=|*`'\"@]{0,60}(?:is |version )?v?"
+_PACKAGES = {
+    "python": "python",
+    "julia": "julia",
+    "torch": "(?:py)?torch",
+    "triton": "(?:pytorch-)?triton",
+    "cupy": r"cupy(?:[-_]cuda\d{2,3}x?)?",
+    "cudnn": r"(?:nvidia-)?cudnn(?:-cu\d\d)?",
+    "nccl": r"(?:nvidia-)?nccl(?:-cu\d\d)?",
+    "cuda": r"cuda(?: ?toolkit| runtime|/cudnn)?",
+    **{name: name for name in ("jax", "jaxlib", "flax", "equinox", "diffrax", "optax", "numpy", "scipy")},
+}
+_JULIA_PACKAGES = "cuda|cudnn|cuarrays|gpuarrays|gpucompiler|zygote|enzyme|flux|lux|luxcuda|nnlib"
+_JULIA_LISTING = re.compile(
+    rf"(?:\[[0-9a-f]{{8}}\] (?:[+~] )?|\[\[(?:deps\.)?)({_JULIA_PACKAGES})"
+    rf"(?: v|\]\]\n(?:[^\[\n].{{0,2000}}\n){{0,6}}?version = \"){_NUMBER}"
+)
+_JULIA_MENTION = re.compile(
+    rf"\b(cuda(?=\.jl)|cudnn(?=\.jl)|(?!cuda|cudnn)(?:{_JULIA_PACKAGES}))(?:\.jl)?{_LINK}{_NUMBER}"
+)
+# nvidia-smi's "CUDA Version" is the newest that the driver supports, not the one in use.
+_SMI_LIMIT = re.compile(r"(driver version: [\d.]{3,12}) {1,40}cuda version: (\d{1,2}\.\d)")
+
+# The dumps' own labels beat a passing mention, which beats a path.
+_LABELLED = (
+    ("cuda", r"cuda used to build pytorch(?: ?\(.{1,20}\))?: " + _NUMBER),
+    ("cuda", r"cuda runtime version {0,30}: (\d{4,5})\b"),
+    ("cuda_driver", r"cuda driver version {0,30}: (\d{4,5})\b"),
+    ("cuda_driver", r"cuda driver (\d\d\.\d)\b"),
+    ("cudnn", r"cudnn version {0,30}: (\d{4,6})\b"),
+    ("torch", r"pytorch version: " + _NUMBER),
+    ("driver", r"driver(?: version)?[ :=]{1,30}v?(\d{3}\.\d{1,3}(?:\.\d{1,3})?)"),
+    ("driver", r"nvidia-smi (\d{3}\.\d{1,3}(?:\.\d{1,3})?)"),
+)
+_IMPLIED = (
+    ("cuda", r"nvidia-cuda-runtime(?:-cu\d\d)?[ =]{1,60}" + _NUMBER),
+    ("cuda", r"cuda compilation tools, release " + _NUMBER),
+    ("cuda", r"\+cu(\d\d)(\d)\b"),
+    ("cuda", r"cuda[-/\\]v?(\d{1,2}\.\d)[/\\]"),
+    ("cudnn", r"libcudnn\.so\.(\d{1,2}\.\d{1,2}\.\d{1,2})"),
+    ("python", r"[/\\]python[-/]?([23]\.\d{1,2}(?:\.\d{1,2})?)[/\\]"),
+    ("python", r"\\python(3)(\d{1,2})\\"),
+    ("julia", r"[/\\]julia-(\d\.\d{1,2}\.\d{1,2})"),
+    ("julia", r"stdlib[/\\]v(\d\.\d{1,2})"),
+)
+_GPU = re.compile(
+    r"""\b(?:NVIDIA\ )?(?:GeForce\ |Tesla\ |Quadro\ )?
+        (?:(?:[GR]TX|[gr]tx)\ ?(?:PRO\ |A)?\d{3,4}(?:\ ?Ti|\ SUPER|\ Ada)? | TITAN\ (?:RTX|Xp|X|V)
+          | (?:GH|GB|[ABHPV])[128]00(?:-(?:SXM\d?|PCIE)(?:-\d\dGB)?)? | A10G? | A[346]0 | A[456]000 | L40S?
+          | [LT]4 | K[48]0 | H20)\b""",
+    re.VERBOSE,
+)
+
+
+def find_versions(text: str) -> dict[str, str]:
+    versions: dict[str, str] = {}
+    for name, version in _candidates(text.lower()):
+        versions.setdefault(name, version)
+    if gpu := _GPU.search(text):
+        versions["gpu"] = gpu[0]
+    return versions
+
+
+def _candidates(text: str) -> Iterator[tuple[str, str]]:
+    """Names and versions, the most trustworthy first."""
+    for name, version in _JULIA_LISTING.findall(text) + _JULIA_MENTION.findall(text):
+        yield f"{name}.jl", version
+    if limit := _SMI_LIMIT.search(text):
+        yield "cuda_driver", limit[2]
+    # Both would pass for the CUDA runtime.
+    text = _SMI_LIMIT.sub(r"\1", _JULIA_LISTING.sub("", text))
+    yield from _search(_LABELLED, text)
+    for before in (r"(?m)^[ \t*|-]{0,8}(?:\[\w{1,8}\] )?", r"(?<![\w./\\-])"):
+        present = ((name, written) for name, written in _PACKAGES.items() if name in text)
+        yield from _search(
+            tuple((name, before + written + _LINK + _NUMBER) for name, written in present), text
+        )
+    yield from _search(_IMPLIED, text)
+
+
+def _search(patterns: tuple[tuple[str, str], ...], text: str) -> Iterator[tuple[str, str]]:
+    for name, pattern in patterns:
+        if found := re.search(pattern, text):
+            version = ".".join(found.groups())
+            yield name, _unpack(name, int(version)) if version.isdigit() else version
+
+
+def _unpack(name: str, packed: int) -> str:
+    """CUDA writes 12.8 as 12080. cuDNN writes 8.9.2 as 8902, and 9.1.0 as 90100."""
+    if name != "cudnn":
+        return f"{packed // 1000}.{packed % 1000 // 10}"
+    major, rest = divmod(packed, 10_000 if packed >= 90_000 else 1000)
+    return f"{major}.{rest // 100}.{rest % 100}"
