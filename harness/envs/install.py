@@ -41,11 +41,13 @@ def install(recipe: Recipe, folder: Path, lock: int) -> Manifest:
         layer.add_placeholders(site, offered.values())
         _pip_install(recipe, named, offered, folder, lock)
         kept = layer.remove_placeholders(site)
-        # Where the resolver replaced one part of a library, its other parts must follow.
-        torn = {family(name) for name in offered.keys() - kept} & set(map(family, kept))
-        if not torn:
+        # Go again where the resolver replaced one part of a library, since its other parts must follow,
+        # and where it took a local wheel, which may have come from its cache.
+        lost = set(map(family, offered.keys() - kept))
+        again = lost & set(map(family, kept | recipe.sources.local_packages()))
+        if not again:
             break
-        replaced |= torn
+        replaced |= again
 
     own = installed_in([site])
     borrowed = layer.link(site, kept, base)
@@ -72,5 +74,7 @@ def _pip_install(
         options += ["--overrides", (folder / "overrides.txt").as_uri()]
     if recipe.as_of:
         options += ["--exclude-newer", recipe.as_of.isoformat()]
+    # uv's cache knows a local wheel by its name alone, and would miss that it was rebuilt.
+    options += [f"--reinstall-package={name}" for name in recipe.sources.local_packages() - offered.keys()]
     wanted = map(str, recipe.complete(named, offered))
     run_uv(["pip", "install", *options, *wanted], recipe.sources, lock)

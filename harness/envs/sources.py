@@ -1,10 +1,13 @@
 """Where packages come from: the user's index settings, or folders of wheels and no network."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
+
+from packaging.utils import canonicalize_name
 
 from harness.envs.pip_settings import pip_settings
 from harness.envs.redact import redact
@@ -28,11 +31,20 @@ class Sources:
     def __str__(self) -> str:
         return redact(", ".join((*self.indexes, *self.links))) or "no index"
 
+    def local_packages(self) -> set[str]:
+        """Those that have a file in one of the folders."""
+        names = (re.match(r"[A-Za-z0-9][\w.]*(?<![._])(?=-\d)", file.name) for file in self._local_files())
+        return {canonicalize_name(name[0]) for name in names if name}
+
     def fingerprint(self) -> list[object]:
         """Changes when the sources do, as when a wheel in a folder is rebuilt under its old name."""
-        folders = [folder for link in self.links if (folder := local_path(link))]
-        files = sorted(file for folder in folders for file in folder.glob("*") if file.is_file())
+        files = self._local_files()
         return [str(self), *((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)]
+
+    def _local_files(self) -> list[Path]:
+        folders = [folder for link in self.links if (folder := local_path(link))]
+        files = (file for folder in folders for kind in ("*.whl", "*.tar.gz") for file in folder.glob(kind))
+        return sorted(file for file in files if file.is_file())
 
 
 def find_sources(find_links: Sequence[Path] = ()) -> Sources:

@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,24 +25,28 @@ class Manifest(BaseModel):
     borrowed: dict[str, str]
     base: str
 
+    def __str__(self) -> str:
+        return " ".join(self.requirements) + (f" (as of {self.as_of})" if self.as_of else "")
+
 
 @dataclass(frozen=True)
 class Entry:
     folder: Path
     # None while it is being built, or after an interruption.
     manifest: Manifest | None
+    last_used: float
 
     @property
     def python(self) -> Path:
         return self.folder / "bin" / "python"
 
-    def last_used(self) -> float:
-        return (self.folder / _MANIFEST if self.manifest else self.folder).stat().st_mtime
-
     def size(self) -> int:
         """In bytes. Many of these files are hard links, which uv's own cache shares."""
-        walk = os.walk(self.folder)
-        return sum(os.lstat(os.path.join(top, name)).st_size for top, _, names in walk for name in names)
+        total = 0
+        for top, _, names in os.walk(self.folder):
+            with suppress(FileNotFoundError):  # Another process is building or pruning it.
+                total += sum(os.lstat(os.path.join(top, name)).st_size for name in names)
+        return total
 
 
 def cache_folder() -> Path:
@@ -58,7 +62,7 @@ def cached(key: str) -> Entry | None:
     entry = _read(folder)
     if not entry.manifest or not entry.python.exists():
         return None
-    (folder / _MANIFEST).touch()
+    os.utime(folder / _MANIFEST)
     return entry
 
 
@@ -76,7 +80,7 @@ def obtain(key: str, fill: Callable[[Path, int], Manifest]) -> Entry:
         except BaseException:
             _delete(folder)
             raise
-    return Entry(folder, manifest)
+    return _read(folder)
 
 
 def entries() -> list[Entry]:
@@ -92,10 +96,11 @@ def remove(entry: Entry) -> bool:
 
 
 def _read(folder: Path) -> Entry:
+    file = folder / _MANIFEST
     try:
-        return Entry(folder, Manifest.model_validate_json((folder / _MANIFEST).read_bytes()))
+        return Entry(folder, Manifest.model_validate_json(file.read_bytes()), file.stat().st_mtime)
     except (OSError, ValidationError):
-        return Entry(folder, None)
+        return Entry(folder, None, last_used=0.0)
 
 
 def _delete(folder: Path) -> None:
