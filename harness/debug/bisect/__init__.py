@@ -1,0 +1,1 @@
+"""Find the two neighbouring releases between which a case changed."""
