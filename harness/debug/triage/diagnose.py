@@ -9,7 +9,7 @@ from harness.judge.rules.lines import EXCEPTION, Line
 
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y)\b(?![/:])")
 _NAMES_AN_ERROR = re.compile(r"(?:[Ee]rror|ERROR|Exception): |_(?:STATUS|ERROR)_|cudaError")
-_SENTENCE = re.compile(r"[^\W\d]\S{0,40}(?: \S{1,40}){4}")
+_SENTENCE = re.compile(r"(?:# |[^\W\d])\S{0,40}(?: \S{1,40}){4}")
 _FAILED_ASSERTION = re.compile(r"AssertionError|Test Failed|Some tests did not pass")
 
 
@@ -26,7 +26,9 @@ def diagnose(lines: list[Line]) -> Tags:
 
 def _readings(lines: list[Line]) -> Iterator[tuple[tuple[Rule, ...], list[Line]]]:
     """Rules and the lines to try them on, the surest evidence first."""
-    messages = [line for line in lines if line.kind == "message"]
+    # A Markdown title looks like a comment.
+    messages = [line for line in lines[:1] if line.text.startswith("# ")]
+    messages += [line for line in lines if line.kind == "message"]
     talk = _talk(lines)
     yield error_rules(), [line for line in messages if line not in talk]
 

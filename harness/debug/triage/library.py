@@ -17,7 +17,7 @@ _MARKS = {
     "torch": r"torch|\baten\b|\bc10\b|inductor|dynamo|autograd|\bnn\.[a-z]|\.cuda\(\)|\.backward\(|grad_fn"
     r"|runtimeerror: cu(?:da|dnn|fft|solver)|expected all tensors|device type tensor|not implemented for '"
     r"|the derivative for|tried to allocate|device='cuda|inplace operation|non-contiguous input"
-    r"|when calling `cu",
+    r"|when calling `cu|processgroup|expected object of|floattensor|/thc/|tensor\.cpu\(",
 }
 _PATTERNS = {name: re.compile(marks, re.MULTILINE) for name, marks in _MARKS.items()}
 _PACKAGE = re.compile(r"(?:-packages[/\\]|File \"|^)(torch|jax|flax|cupy)(?:lib|x|_backends)?[/\\]")

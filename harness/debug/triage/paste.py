@@ -96,7 +96,7 @@ def _strings(value: Any) -> Iterator[str]:
         yield value.removesuffix("\n")
     elif isinstance(value, list):
         for item in value:
-            if isinstance(item, str | list | dict):
+            if item and isinstance(item, str | list | dict):
                 yield from _strings(item)
     elif isinstance(value, dict) and value.get("cell_type") == "code":
         yield from ("```python", *_strings(value.get("source")), "```", *_strings(value.get("outputs")))

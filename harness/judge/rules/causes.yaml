@@ -55,9 +55,9 @@
     - CUDA driver is a stub library
     - system not yet initialized
     - API call is not supported in the installed CUDA driver
-    - ((cudaError|CUDA_ERROR_))((InsufficientDriver|NoDevice|StubLibrary|SystemDriverMismatch|SystemNotReady))
-    - ((cudaError|CUDA_ERROR_))((CompatNotSupportedOnDevice|CallRequiresNewerDriver|DeviceNotLicensed))
-    - ((cudaError|CUDA_ERROR_))((UnsupportedPtxVersion|JitCompilerNotFound))
+    - ((cudaError|hipError|, ERROR_))((InsufficientDriver|NoDevice|StubLibrary|SystemDriverMismatch|SystemNotReady))
+    - ((cudaError|hipError|, ERROR_))((CompatNotSupportedOnDevice|CallRequiresNewerDriver|DeviceNotLicensed))
+    - ((cudaError|hipError|, ERROR_))((UnsupportedPtxVersion|JitCompilerNotFound))
     - PTX was compiled with an unsupported toolchain
     - PTX JIT compiler library not found
     - NVIDIA-SMI has failed
@@ -77,7 +77,7 @@
   component: cuda_runtime
   says:
     - no kernel image is available
-    - ((cudaError|CUDA_ERROR_))((NoKernelImageForDevice|NoBinaryForGpu))
+    - ((cudaError|hipError|, ERROR_))((NoKernelImageForDevice|NoBinaryForGpu))
     - is not compatible with the current PyTorch installation
     - sm_... is not a recognized processor for this target
     - CUDA environment is not correctly set up
@@ -91,6 +91,8 @@
     - CUDA((|.jl)) ((is not functional|did not successfully initialize|runtime not found))
     - CUDA.jl could not find an appropriate CUDA runtime
     - Cannot initialize CUDA without ATen_cuda library
+    - CUDA backend failed to initialize
+    - requires compiling PyTorch with ((MAGMA|cuSOLVER|CUDA))
 - mode: environment
   component: cuda_runtime
   named: true
@@ -107,6 +109,7 @@
     - failed to open ((|lib))nvrtc-builtins
     - CuPy failed to load
     - DynamicLibNotFoundError
+    - during initialization of module ((CUDA|CUDNN|CUBLAS|CURAND|CUSOLVER|CUSPARSE|CUFFT|CuArrays))
     - CuPy is not correctly installed
     - Failed to import CuPy
     - NCCL is not available
@@ -140,7 +143,8 @@
     - CUDNN_STATUS_INTERNAL_ERROR_((HOST|DEVICE))_ALLOCATION_FAILED
     - CUFFT_ALLOC_FAILED
     - NVRTC_ERROR_OUT_OF_MEMORY
-    - ((cuSolver|cuBlas|cuSparse)) ((|resource ))allocation failed
+    - ((cuSolver|cuBlas|cuSparse|cuRand)) ... ((resource allocation failed|allocation of resources failed))
+    - ((cuSolver|cuBlas|cuSparse)) allocation failed
 - mode: out_of_memory
   component: allocator
   says:
@@ -158,6 +162,7 @@
     - Failed to allocate ((request for|work area|scratch|device memory))
     - "DefaultCPUAllocator:"
     - std::bad_alloc
+    - NVML_SUCCESS ... CUDACachingAllocator
     - byte size of input/output arguments ... exceeds the base limit
     - ^MemoryError
     - ArrayMemoryError
@@ -176,3 +181,6 @@
     - ((gpusolverDn|cusolverDn|gpublas|cublas|gpusparse|cusparse))Create(
     - cuDNN failed to initialize
     - dnn != nullptr
+    - ((without|No)) BLAS support
+    - ((cuSolver|cuBlas|cuSparse|cuDNN)) ((is|was|has|)) not ((|been ))initiali((s|z))ed
+    - ((cuSolver|cuBlas|cuSparse|cuDNN))...library ((|was ))not initialized

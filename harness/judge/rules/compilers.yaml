@@ -31,6 +31,7 @@
     - "CompilationError: at"
     - ((CompileTimeAssertionFailure|UnsupportedLanguageConstruct))
     - PassManager::run failed
+    - Failed to parse Triton module
     - Pallas Triton lowering
     - ((Triton compilation failed|Failed to compile Triton kernel|No valid triton configs))
     - failed to legalize operation ((tt.|ttg.|triton))

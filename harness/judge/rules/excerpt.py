@@ -8,6 +8,7 @@ _BEFORE, _AFTER = 200, 400
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 # Each has its own allowance, so that a flood of ordinary errors cannot crowd out one from the GPU.
 _ALARMS = (
+    re.compile(r"cu(?:da|dnn|blas|solver|fft|sparse)[ _a-z]{0,9}(?:error|status)|out of mem|runtimeerror"),
     re.compile(
         r"cu(?:da|dnn|blas|solver|fft|sparse|py)|n(?:ccl|vrtc)|ptx|xla|triton|device|gpu|memory|kernel"
     ),

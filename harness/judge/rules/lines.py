@@ -44,7 +44,8 @@ _FRAME = re.compile(
 )
 _SOURCE = re.compile(
     r"""(?:-{1,6}>|❱)\ {0,6}\[?\d{1,6}\b | \d{1,6}\ │ | \#(?!\#) | >>>(?:\ |$) | julia> | In\ \[\d{1,5}\]:
-      | (?:raise|throw|except|assert|print|println|error|warnings\.warn)(?:\(|\ [\w.]{1,80}(?:$|[(:,]|\ as\ ))
+      | (?:raise_?|throw|except|assert|print|println|error|warnings\.warn)
+        (?:\(|\ [\w.]{1,80}(?:$|[(:,]|\ as\ ))
       | (?:def|class)\ \w{1,80}[(:] | (?:if|elif|with|for|while)\ .{1,300}:$ | (?:return|assert)\ .{0,300}["']
       | [A-Za-z_][\w.]{0,60}\ =\ (?:[rf]?["']|[\w.]{1,80}\()
     """,

@@ -21,6 +21,8 @@
     - ~((results|result|outputs|output|values|gradients|gradient)) ... ((different|vary|varies|not the same))
     - ~((not|t)) ((match|agree))
     - ~((less accurate|less precise|loses precision|loss of precision|precision loss|off by|numerical error))
+    - ~((precision|accuracy|numerical)) ((issue|issues|problem|problems))
+    - ~((poor|bad|low|awful|worse)) ((accuracy|precision))
     - ~((NaN|NaNs))
     - ~((结果不一致|结果不同|结果错误|精度|結果が異なる|falsche Ergebnisse|resultados diferentes))
   beside: [~torch.compile, ~inductor]
@@ -39,19 +41,35 @@
 - mode: environment
   component: cuda_runtime
   says:
-    - ((No GPU/TPU found|CUDA-enabled jaxlib is not installed))
     - ~((is available|CUDA functional)) ((returns|is|gives)) False
     - ~((not|t)) ((detect|see|find|recognize|recognise)) ((the|my|any|a)) ((GPU|GPUs))
     - ~((GPU|GPUs)) ((is not|are not|not)) ((detected|found|recognized|recognised|visible))
 - mode: out_of_memory
   component: allocator
   says: ["~((out of memory|out of GPU memory|OOM|OOMs|显存不足))"]
+- mode: device_fault
+  component: cuda_runtime
+  says: ["~((IMA|IMAs|device side assert))"]
 - mode: crash
   component: unknown
-  says: ["~((segfault|segfaults|segfaulting|seg fault|core dump|kernel died|kernel dies))"]
+  named: true
+  says: ["~((segfault|segfaults|segfaulting|seg fault|core dump|kernel died|kernel dies|crashes silently|crashing silently))"]
 - mode: timeout
   component: unknown
+  named: true
   says: ["~((hang|hangs|hanging|deadlock|deadlocks|freezes|never returns|never finishes|never completes))"]
+- mode: kernel_compile
+  component: gpucompiler
+  says: &not_compiled
+    - ~((fails|fail|failed|unable)) to compile
+    - ~((error|errors|fails)) ((when|while)) compiling
+    - ~((compilation|LLVM)) ((error|fails|failure))
+  beside: ["~((Julia|jl|CuArray))"]
+- mode: kernel_compile
+  component: unknown
+  named: true
+  says: *not_compiled
+  beside: ["~((kernel|kernels|Triton|NVRTC|PTX))"]
 
 # Two devices, and what each gives, with no word of a failure or of speed.
 - mode: wrong_result
@@ -61,3 +79,8 @@
     - ~((CPU|NumPy|SciPy)) ... ((returns|gives|yields|produces|outputs|prints|wraps))
   beside: ["~((GPU|CUDA|CuPy|CuArray))"]
   unless: ["~((slow|slower|faster|speed|performance|feature request|fails|raises|throws|crashes|how))"]
+
+# Last, because the CPU half of a comparison prints it too.
+- mode: environment
+  component: cuda_runtime
+  says: [No GPU/TPU found, CUDA-enabled jaxlib is not installed]

@@ -7,6 +7,9 @@
     - called a synchronizing CUDA operation
     - can't convert ((cuda|mps|xpu))...tensor to numpy
     - Implicit conversion to a ((|host ))NumPy array ((is not allowed|via __array__))
+    - numpy conversion for ... is not supported
+    - can't convert CUDA tensor to numpy
+    - object __array__ method not producing an array
     - DeviceSynchronized
     - Scalar indexing is disallowed
     - scalar ((getindex|setindex!)) is ((disallowed|disabled))
@@ -26,6 +29,8 @@
     # PyTorch
     - derivative for ... is not implemented
     - Trying to use forward AD with
+    - _backward is not implemented
+    - ((backward|backward pass|autograd)) is not ((|yet ))((supported|implemented)) ((for|on|with))
     - does not support ((automatic differentiation|double backward|forward AD|gradients for))
     - ((don't|do not|doesn't)) support automatic differentiation
     - does not currently support double backward
@@ -69,6 +74,10 @@
     - Tracer((Array|Bool|Integer))ConversionError
     - Encountered an unexpected tracer
     - Abstract tracer value encountered where concrete value is expected
+    - Tracer can't be used with raw numpy
+    - ad_util.Zero>
+    - Attempt to convert JVPTracer
+    - No constant handler for type ... Tracer
     - from a different trace level
     - for ((grad|jvp|linearize)) support, subclass
     - can't differentiate ... did you forget
@@ -88,13 +97,15 @@
     - Can't differentiate ((foreigncall|loopinfo|gc_preserve|boundscheck|llvmcall|this|the))
     - Non-differentiable function
     - Need an adjoint for constructor
-    - ((intrinsic|llvmcall)) must be compiled to be called
+    - ((intrinsic|llvmcall)) must be compiled
     - llvmcall requires the compiler
     - Output should be scalar; gradients are not defined
     - Output is an array, so the gradient is not defined
     - Gradient ... should be a tuple
     - No adjoint ((for|defined))
     - Zygote.CompileError
+    - Compiling Tuple{
+    - "Enzyme: Not yet implemented"
     - Enzyme((NoDerivative|RuntimeActivity|Internal|NoType|NoShadow|Mutability|NonScalarReturn))((Error|Exception))
     - ((EnzymeRuntimeException|IllegalTypeAnalysisException|MooncakeRuleCompilationError))
     - Enzyme ((execution failed|compilation failed|cannot deduce type))
@@ -146,13 +157,22 @@
     - Unsupported type <class numpy.ndarray>
     - ((incorrect type|must be a cupy.ndarray|expected cupy))...((got|actual:)) ((|<class ))numpy.ndarray
     - non-scalar numpy.ndarray cannot be used for
+    - numpy and cupy must not be used together
+    - Disallowed host-to-device transfer
+    - Tensors must be CUDA and dense
+    - No backend type associated with device type cpu
+    - This function is not intended for use on the CPU
     - ((must be|should be of type|has to be|only supports)) ((a |))cupy.ndarray
     - Cannot ((cast|convert)) ... numpy.ndarray to cupy
     - ((arguments|inputs)) ... same set of devices
     - Array device must be same as the current device
     - device where the array resides ... is different from the current device
     - cannot take the ((CPU|GPU|host|device)) address of
-    - Illegal conversion of a ((CUDA.|))((DeviceMemory|Mem.DeviceBuffer|HostMemory))
+    - unsafe_convert(::Type{Ptr{...((::CuPtr|::CuArray))
+    - unsafe_convert(::Type{CuPtr{...((::Ptr|::Array|::Vector|::Matrix))
+    - cannot convert a ((GPU|CPU|device)) pointer to a
+    - conversion to pointer not defined for CuArray
+    - Illegal conversion of a ... to a ((Ptr|CuPtr))
     - Objects are on devices with different types
 
 # Julia reports an operation with no GPU form as a missing method.
@@ -195,6 +215,9 @@
     - not supported on CUDAType
     - ((is not|not yet|not)) ((implemented|supported)) ((on|for)) ((CUDA|GPU|the GPU))
     - Got unsupported ScalarType
+    - unimplemented data type
+    - ((for CUDA tensors|on CUDA)) ... only supports floating
+    - ((is|are)) not ((implemented|supported)) for type ((torch|Variable|CUDA))
     - no implementation found for numpy....on types that implement __array_function__
     - Wrong type ... of arguments for cupy
     - only supports ((Ampere GPUs|element types that are|bits types|fp16 and bf16))

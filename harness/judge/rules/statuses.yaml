@@ -1,4 +1,5 @@
 # The status codes of CUDA and its libraries, by name and in words.
+# cudaError also covers CUDA_ERROR_. ", ERROR_" is how CUDA.jl prints a code.
 
 - mode: bad_param
   component: cuda_runtime
@@ -10,7 +11,10 @@
     - CUFFT_((INVALID_VALUE|INVALID_SIZE|INVALID_PLAN|INVALID_TYPE|INCOMPLETE_PARAMETER_LIST|UNALIGNED_DATA|NO_WORKSPACE))
     - CURAND_STATUS_((OUT_OF_RANGE|LENGTH_NOT_MULTIPLE|TYPE_ERROR))
     - ((cuSolver|cuBlas|cuSparse)) invalid value
-    - an invalid value was used as an argument
+    - an invalid ((|numeric ))value was used as an argument
+    - an unsupported value or parameter was passed to the function
+    - "((cuFFT|cuDNN|cuSolver|cuSparse|cuBlas)) ((|error: ))invalid ((size|plan|argument|parameter))"
+    - ((cuFFT|cuDNN)) requires ... ((contiguous|size))
     - ((ncclInvalidArgument|ncclInvalidUsage|NCCL_ERROR_INVALID_ARGUMENT|NCCL_ERROR_INVALID_USAGE))
     - NCCL ((error|operation))...invalid ((argument|usage))
 - mode: bad_param
@@ -22,13 +26,13 @@
     - invalid configuration argument
     - too many resources requested for launch
     - too many blocks in cooperative launch
+    - named symbol not found
     - ((CUDA error:|CUDA driver error:|CUDA]:)) invalid ((argument|pitch|resource handle|device symbol|value))
     - cuda runtime error (...invalid argument
-    - ((cudaError|CUDA_ERROR_))Invalid((Value|Configuration|PitchValue|Symbol|ResourceHandle|Handle|MemcpyDirection))
-    - ((cudaError|CUDA_ERROR_))Invalid((DevicePointer|HostPointer|Texture|ChannelDescriptor|ClusterSize|ResourceType))
-    - ((cudaError|CUDA_ERROR_))((LaunchOutOfResources|CooperativeLaunchTooLarge|MissingConfiguration|LaunchMaxDepth))
-    - ((cudaError|CUDA_ERROR_))((HostMemoryAlreadyRegistered|HostMemoryNotRegistered|AlreadyMapped|NotMapped))
-    - code 1, ERROR_INVALID_VALUE
+    - ((cudaError|hipError|, ERROR_))Invalid((Value|Configuration|PitchValue|Symbol|ResourceHandle|Handle|MemcpyDirection))
+    - ((cudaError|hipError|, ERROR_))Invalid((DevicePointer|HostPointer|Texture|ChannelDescriptor|ClusterSize|ResourceType))
+    - ((cudaError|hipError|, ERROR_))((LaunchOutOfResources|CooperativeLaunchTooLarge|MissingConfiguration|LaunchMaxDepth))
+    - ((cudaError|hipError|, ERROR_))((HostMemoryAlreadyRegistered|HostMemoryNotRegistered|AlreadyMapped|NotMapped))
     - ((Grid|Block)) dimensions ((should be non-null|exceed))
     - Number of ((threads|blocks)) ((per block|in x-dimension|in y-dimension|in z-dimension)) exceeds
 
@@ -39,9 +43,10 @@
     - ((CUBLAS|CUSOLVER|CUSPARSE|CUTENSOR))_STATUS_((NOT_SUPPORTED|MATRIX_TYPE_NOT_SUPPORTED|IRS_NOT_SUPPORTED))
     - CUFFT_NOT_((SUPPORTED|IMPLEMENTED))
     - cuFFT ((only supports|doesn't support))
+    - requested functionality is not supported
     - ((cuSolver|cuBlas|cuSparse)) ((|matrix type ))not supported
     - ((data type|dtype)) is not supported for NCCL
-    - ((cudaError|CUDA_ERROR_))((NotSupported|NotYetImplemented|UnsupportedLimit|PeerAccessUnsupported|StreamCapture))
+    - ((cudaError|hipError|, ERROR_))((NotSupported|NotYetImplemented|UnsupportedLimit|PeerAccessUnsupported|StreamCapture))
     - CUDA ((|driver ))error:((| the)) operation not supported
     - operation not permitted when stream is capturing
     - operation failed due to a previous error during capture
@@ -55,10 +60,12 @@
     - CUSOLVER_STATUS_INVALID_LICENSE
     - CURAND_STATUS_((INITIALIZATION_FAILED|VERSION_MISMATCH))
     - CUFFT_((SETUP_FAILED|INVALID_DEVICE|LICENSE_ERROR|MISSING_DEPENDENCY))
-    - ((cuSolver|cuBlas|cuSparse)) ((has not been initialized|not initialized|architecture mismatch))
-    - ((cudaError|CUDA_ERROR_))((InitializationError|NotInitialized|DevicesUnavailable|DeviceUnavailable|InvalidDevice))
-    - ((cudaError|CUDA_ERROR_))((OperatingSystem|SharedObject|StartupFailure|IncompatibleDriverContext|Mps))
-    - ((cudaError|CUDA_ERROR_))((SoftwareValidityNotEstablished|DeviceAlreadyInUse|NotPermitted))
+    - ((cuSolver|cuBlas|cuSparse)) architecture mismatch
+    - an absent device architectural feature is required
+    - "cuDNN error: CUDNN_STATUS_SUCCESS"
+    - ((cudaError|hipError|, ERROR_))((InitializationError|NotInitialized|DevicesUnavailable|DeviceUnavailable|InvalidDevice))
+    - ((cudaError|hipError|, ERROR_))((OperatingSystem|SharedObject|StartupFailure|IncompatibleDriverContext|Mps))
+    - ((cudaError|hipError|, ERROR_))((SoftwareValidityNotEstablished|DeviceAlreadyInUse|NotPermitted))
     - CUDA ((|driver ))error:((| the)) initialization error
     - invalid device ((ordinal|function))
     - busy or unavailable
@@ -68,7 +75,11 @@
   component: nccl
   says:
     - Watchdog caught collective operation timeout
-    - ((ncclTimeout|NCCL timeout|NCCL watchdog got stuck))
+    - ((ncclTimeout|NCCL timeout))
+    - Timeout at NCCL work
+    - NCCL operations have failed or timed out
+    - NCCL communicator was aborted
+    - NCCL ... watchdog got stuck
 - mode: timeout
   component: cuda_runtime
   says: [the launch timed out and was terminated, ((cudaError|ERROR_))LaunchTimeout, CUDA_ERROR_TIMEOUT]
@@ -80,6 +91,11 @@
     - NCCL_ERROR_((UNHANDLED_CUDA_ERROR|SYSTEM_ERROR|INTERNAL_ERROR|REMOTE_ERROR))
     - NCCL ((error|operation))...((unhandled cuda error|unhandled system error|internal error|remote process exited))
     - ((Distributed package doesn't have NCCL built in|ProcessGroupNCCL is only supported with GPUs))
+    - Duplicate GPU detected
+
+- mode: environment
+  component: nccl
+  says: ["NCCL error ((in|1|2|3)):", "NCCL operation ... failed"]
 
 # A library's kernel failed, and nothing above says why.
 - mode: device_fault
@@ -92,5 +108,9 @@
     - CURAND_STATUS_((LAUNCH_FAILURE|PREEXISTING_FAILURE|INTERNAL_ERROR))
     - CUFFT_((EXEC_FAILED|INTERNAL_ERROR))
     - ((cuSolver|cuBlas|cuSparse)) ((execution failed|internal error|mapping error))
-    - ((cudaError|CUDA_ERROR_))((Unknown|IllegalState|ContextIsDestroyed|InvalidContext|DeviceUninitialized))
+    - the GPU program failed to execute
+    - an access to GPU memory space failed
+    - ((cuSolver|cuBlas|cuSparse))...an internal operation failed
+    - Failed to ((create|make)) cuFFT ((|batched ))plan
+    - ((cudaError|hipError|, ERROR_))((Unknown|IllegalState|ContextIsDestroyed|InvalidContext|DeviceUninitialized))
     - "CUDA ((|driver ))error: ((unknown error|invalid device context|context is destroyed))"

@@ -11,6 +11,10 @@
     - ((MissingOperatorWithoutDecomp|MissingOperatorWithDecomp|UnsupportedOperatorException))
     - ((DataDependentOutputException|DynamicOutputShapeException|GuardOnDataDependentSymNode))
     - "^Unsupported: "
+- mode: unsupported_op
+  component: cudnn
+  says: [Failed to determine best cudnn convolution algorithm, All algorithms tried for ... failed]
+
 - mode: kernel_compile
   component: inductor
   says:
@@ -20,7 +24,9 @@
 - mode: kernel_compile
   component: gpucompiler
   says: ["^ERROR: ", LLVM error]
-  beside: ["GPUCompiler((/|))...src((/|))((rtlib|irgen|jlgen|driver|optim|mcgen|validation)).jl"]
+  beside:
+    - GPUCompiler...src((/|))((rtlib|irgen|jlgen|driver|optim|mcgen|validation)).jl
+    - CUDAnative...compiler((/|))((irgen|driver|validation)).jl
 - mode: kernel_compile
   component: triton
   says: [Error, Assertion]
@@ -45,9 +51,6 @@
   component: xla
   named: true
   says: ["^UNIMPLEMENTED:", "Error: UNIMPLEMENTED:"]
-- mode: unsupported_op
-  component: cudnn
-  says: [Failed to determine best cudnn convolution algorithm, All algorithms tried for ... failed]
 - mode: unsupported_op
   component: array
   says: [NotImplementedError, Unsupported type, is not supported]
@@ -77,6 +80,7 @@
     - cannot open shared object file
     - DLL load failed
     - "undefined symbol:"
+    - ((has the wrong size, try recompiling|may indicate binary incompatibility|compiled using NumPy 1.x cannot be run))
     - version GLIBC...not found
     - No module named ((cupy|jaxlib|triton|nvidia))
 

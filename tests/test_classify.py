@@ -1,0 +1,167 @@
+"""The rules, and what keeps source lines, warnings and consequences from deciding."""
+
+import textwrap
+from pathlib import Path
+from typing import get_args
+
+import pytest
+import yaml
+
+from harness.judge import rules
+from harness.judge.classify import Tags, classify
+from harness.judge.rules.book import load_rules
+from harness.judge.rules.phrases import Passage, parse_phrases
+from harness.words import Component, Mode
+
+MESSAGES = {
+    "scalar_indexing array": [
+        "JaxRuntimeError: INVALID_ARGUMENT: Disallowed device-to-host transfer: shape=(), dtype=F32",
+        "RuntimeError: called a synchronizing CUDA operation",
+        "TypeError: can't convert cuda:0 device type tensor to numpy.",
+        "TypeError: Implicit conversion to a NumPy array is not allowed.",
+        "DeviceSynchronized: ",
+        "ERROR: LoadError: scalar getindex is disallowed",
+    ],
+    "ad_unsupported autodiff": [
+        "TypeError: can't apply forward-mode autodiff (jvp) to a custom_vjp function.",
+        "ValueError: Reverse-mode differentiation does not work for lax.while_loop",
+        "NotImplementedError: Cannot access storage of TensorWrapper",
+        "RuntimeError: derivative for aten::grid_sampler_2d_backward is not implemented",
+        "ERROR: Compiling Tuple{typeof(cudnnPoolingForward!)}: try/catch is not supported.",
+        "ERROR: Mutating arrays is not supported -- called setindex!",
+    ],
+    "ad_unsupported cudnn": ["the derivative for '_cudnn_rnn_backward' is not implemented."],
+    "bad_param cudnn": ["INTERNAL: operation cudnnRNNForward failed: CUDNN_STATUS_BAD_PARAM"],
+    "bad_param cublas": ["CUDA error: CUBLAS_STATUS_INVALID_VALUE when calling `cublasSgemm(handle)`"],
+    "bad_param cufft": ["CuFFTError: CUFFT_INVALID_SIZE"],
+    "bad_param cuda_runtime": [
+        "CUDARuntimeError: cudaErrorInvalidValue: invalid argument",
+        "CUDADriverError: CUDA_ERROR_INVALID_VALUE: invalid argument",
+        "CUDA error: invalid configuration argument\nCompile with `TORCH_USE_CUDA_DSA` to enable device-side "
+        "assertions.",
+    ],
+    "kernel_compile nvrtc": ["k.cu(9): error: expression must have integral or unscoped enum type"],
+    "kernel_compile ptxas": [
+        "NVRTC_ERROR_COMPILATION (6)\nptxas error   : Entry function 'k' uses too much shared data"
+    ],
+    "kernel_compile triton": [
+        "ValueError: The Pallas Triton lowering currently requires that all operations have array "
+        "arguments and results whose size is a power of 2.",
+        "RuntimeError: Triton Error [CUDA]: device kernel image is invalid",
+        '  File "/v/triton/compiler/compiler.py", line 4, in __init__\n    json.loads(t)\nJSONDecodeError: x',
+        '  File "C:\\v\\triton\\runtime\\cache.py", line 4, in get_group\nJSONDecodeError: x',
+    ],
+    "kernel_compile inductor": ["InductorError: LoweringException: AssertionError:"],
+    "kernel_compile gpucompiler": ["ERROR: InvalidIRError: compiling k() resulted in invalid LLVM IR"],
+    "unsupported_op xla": ["NotImplementedError: MLIR translation rule for primitive 'schur' not found"],
+    "unsupported_op cudnn": [
+        "UNIMPLEMENTED: Can't lower one or more integer convolutions to idioms supported by CuDNN.",
+        "RuntimeError: cuDNN error: CUDNN_STATUS_NOT_SUPPORTED.",
+    ],
+    "unsupported_op array": ["RuntimeError: \"addmm_cuda\" not implemented for 'Long'"],
+    "device_fault cuda_runtime": [
+        "AcceleratorError: CUDA error: device-side assert triggered",
+        "CUDARuntimeError: cudaErrorIllegalAddress",
+        "CUBLAS_STATUS_EXECUTION_FAILED\nCUDA_ERROR_ILLEGAL_ADDRESS\nCUDNN_STATUS_NOT_INITIALIZED",
+    ],
+    "device_fault cusparse": ["CuSparseError: CUSPARSE_STATUS_EXECUTION_FAILED"],
+    "out_of_memory allocator": [
+        "MemoryError: ",
+        "MemoryError",
+        "terminate called after throwing an instance of 'std::bad_alloc'\nAborted (core dumped)",
+        "RuntimeError: DefaultCPUAllocator: can't allocate memory",
+        "Failed to determine best cudnn convolution algorithm\nRESOURCE_EXHAUSTED: Out of memory",
+    ],
+    "device_mismatch array": ["RuntimeError: Expected all tensors to be on the same device"],
+    "environment driver": ["ImportError: libcuda.so.1: cannot open shared object file"],
+    "environment cudnn": ["Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR\nRET_CHECK failure"],
+    "timeout nccl": ["Watchdog caught collective operation timeout"],
+    "crash unknown": ["Fatal Python error: Segmentation fault"],
+}  # fmt: skip
+ORDINARY = [
+    "",
+    "ValueError: operands could not be broadcast together",
+    "IndexError: index out of range in self",
+    "NotImplementedError: ",
+    "JSONDecodeError: Expecting value",
+    "RuntimeError: mat1 and mat2 shapes cannot be multiplied",
+    "ERROR: UndefVarError: `x` not defined",
+    "The gradient of this layer fails.\nTypeError: a str is not supported",
+    'File "m.py", line 2, in f\n    log("CUDNN_STATUS_BAD_PARAM")  # CUDA out of memory\nKeyError: 1',
+    'File "m.py", line 2, in f\nraise ValueError("illegal memory access")\nKeyError: 1',
+    'Cell In[1], line 2\n      1 # CUDA out of memory\n----> 2 f("misaligned address")\nKeyError: 1',
+    '│ /m.py:2 in f │\n│ ❱ 2 │ f("misaligned address") │\nKeyError: 1',
+    '____ test_f ____\n        f("misaligned address")\n>       f("std::bad_alloc")\nE   KeyError: 1',
+    "m.py:3: UserWarning: Plan failed: CUDNN_STATUS_NOT_SUPPORTED\n  conv(x)\nKeyError: 1",
+    "W0101 10:00:00.1 7 bfc_allocator.cc:4] Allocator ran out of memory trying to allocate 1GiB\nKeyError: 1",
+]  # fmt: skip
+RULE_FILES = sorted(path.stem for path in Path(rules.__file__).parent.glob("*.yaml") if path.stem != "names")
+
+
+@pytest.mark.parametrize(("tags", "text"), [(tags, text) for tags in MESSAGES for text in MESSAGES[tags]])
+def test_a_known_error_gets_its_tags(tags: str, text: str) -> None:
+    found = classify(text)
+    assert f"{found.mode} {found.component}" == tags
+    assert found.line and found.line in text
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_an_ordinary_error_is_unknown_whatever_surrounds_it(text: str) -> None:
+    assert classify(text) == Tags("exception", "unknown", None)
+
+
+@pytest.mark.parametrize("width", [17, 30, 52])
+def test_wrapping_changes_nothing(width: int) -> None:
+    text = "RuntimeError: the derivative for '_cudnn_rnn_backward' is not implemented"
+    cut = "\n".join(text[at : at + width] for at in range(0, len(text), width))
+    for wrapped in (cut, textwrap.fill(text, width)):
+        assert classify(wrapped).component == "cudnn"
+
+
+def test_a_rule_for_one_library_is_not_applied_to_another() -> None:
+    text = "LLVM ERROR: Cannot select"
+    assert [classify(text, name).component for name in ("jax", "script", "torch")] == [
+        "xla",
+        "xla",
+        "unknown",
+    ]
+
+
+def test_an_error_is_found_in_the_middle_of_a_long_log() -> None:
+    steps = "".join(f"step {n} on cuda:0\n" for n in range(20_000))
+    assert classify(f"{steps}CUFFT_EXEC_FAILED\n{steps}").component == "cufft"
+
+
+def test_a_long_line_is_quoted_around_the_match() -> None:
+    line = classify(f"Error: {'x y ' * 5000} misaligned address {'z' * 5000}").line
+    assert line and "misaligned address" in line and len(line) < 600
+
+
+@pytest.mark.parametrize(
+    ("phrase", "text", "found"),
+    [
+        ("a ((b|c)) d", "A_C_D", True),
+        ("one ... two", "one and then two", True),
+        ("one ... two", f"one {'x' * 200} two", False),
+        ("^one", "not one", False),
+        ("~nan", "maintenance", False),
+        ("~nan", "[NaN, 1]", True),
+    ],
+)
+def test_phrase_syntax(phrase: str, text: str, found: bool) -> None:
+    assert (Passage([text]).find(parse_phrases([phrase])) is not None) == found
+
+
+@pytest.mark.parametrize("name", RULE_FILES)
+def test_rules_use_the_vocabulary_and_whole_phrases(name: str) -> None:
+    for rule in load_rules(name):
+        assert rule.mode in get_args(Mode) and rule.component in get_args(Component)
+        assert rule.says
+        for phrase in rule.says + rule.beside + rule.unless:
+            parts = (phrase.first, *phrase.rest)
+            assert all(parts) and "|" not in "".join(parts), phrase
+
+
+def test_names_are_components() -> None:
+    names = yaml.safe_load(Path(rules.__file__).with_name("names.yaml").read_text())
+    assert set(names) <= set(get_args(Component))

@@ -1,0 +1,255 @@
+"""`gpucompat triage`, on reports written for these tests."""
+
+import html
+import json
+import platform
+import re
+import subprocess
+import sys
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from harness.case.loader import load_cases
+from harness.debug.triage.draft import write_draft
+from harness.debug.triage.findings import Findings, triage
+from harness.debug.triage.frames import Frame
+from harness.debug.triage.paste import MAX_BYTES, read_paste, unwrap
+from harness.debug.triage.versions import find_versions
+from harness.words import UsageError
+
+ERROR = "RuntimeError: cuDNN error: CUDNN_STATUS_BAD_PARAM"
+TRACE = f"""\
+Traceback (most recent call last):
+  File "/work/fit.py", line 40, in <module>
+    fit()
+  File "/work/net.py", line 12, in forward
+    return self.gru(x)  # not an illegal memory access
+  File "/env/lib/python3.12/site-packages/torch/nn/modules/rnn.py", line 900, in forward
+    result = _VF.gru(x)
+{ERROR}
+"""
+CODE = "import torch\n\ngru = torch.nn.GRU(4, 4).cuda()\ngru(torch.ones(0, 4).cuda())"
+REPORT = f"My GRU fails with torch 2.5.1.\n\n```python\n{CODE}\n```\n\n```\n{TRACE}```\n"
+JULIA = """\
+julia> using CUDA, Zygote
+julia> gradient(v -> v[1], cu(ones(3)))
+ERROR: Scalar indexing is disallowed.
+Stacktrace:
+ [1] error(s::String)
+   @ Base ./error.jl:35
+ [2] getindex(A::CuArray{Float32, 1})
+   @ GPUArrays ~/.julia/packages/GPUArrays/abcde/src/host/indexing.jl:50
+ [3] loss(v::CuArray{Float32, 1})
+   @ Main ~/work/loss.jl:7
+"""
+
+
+def prefixed(prefix: str) -> Callable[[str], str]:
+    return lambda text: textwrap.indent(text, prefix)
+
+
+def notebook(trace: str) -> str:
+    output = {"ename": "RuntimeError", "evalue": "", "traceback": [f"\x1b[0;31m{trace}\x1b[0m"]}
+    return json.dumps({"cells": [{"cell_type": "code", "source": ["fit()"], "outputs": [output]}]}, indent=1)
+
+
+FORMS: dict[str, Callable[[str], str]] = {
+    "plain": str,
+    "rank": prefixed("[rank3]: "),
+    "timestamp": prefixed("2025-01-02T03:04:05.678Z "),
+    "block quote": prefixed("> "),
+    "pytest": prefixed("E   "),
+    "ray": prefixed("(Trainer pid=77) "),
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "colour": lambda text: text.replace("BAD", "\x1b[1;31mBAD\x1b[0m"),
+    "html": html.escape,
+    "json string": json.dumps,
+    "json in prose": lambda text: f"The service logged: {json.dumps({'stderr': text})}",
+    "notebook": notebook,
+    "cut notebook": lambda text: notebook(text)[20:],
+    "clean-up after": lambda text: f"{text}Exception ignored in: <f>\nCUDA error: initialization error\n",
+}
+
+
+def read(text: str) -> Findings:
+    return triage(unwrap(text))
+
+
+def cli(*arguments: str | Path, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    command = [sys.executable, "-m", "harness", "triage", *map(str, arguments)]
+    return subprocess.run(command, input=stdin, capture_output=True, check=False)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_trace_reads_the_same_in_every_form(form: str) -> None:
+    found = read(FORMS[form](TRACE))
+    assert (found.mode, found.component, found.library) == ("bad_param", "cudnn", "torch")
+    assert found.frame == Frame("/work/net.py", 12, "forward")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_encodings(encoding: str, tmp_path: Path) -> None:
+    path = tmp_path / "log.txt"
+    path.write_bytes(f"Échec\n{TRACE}".encode(encoding))
+    assert triage(read_paste(str(path))).line == ERROR
+
+
+@pytest.mark.parametrize(
+    ("text", "frame"),
+    [
+        ("Cell In[4], line 2, in step(x)\n----> 2 net(x)\n", Frame("In[4]", 2, "step")),
+        ("File ~/net.py:12, in Net.forward(self, x)\n---> 12 g(x)\n", Frame("~/net.py", 12, "Net.forward")),
+        ("│ /work/net.py:12 in forward │\n│ ❱ 12 │ g(x) │\n", Frame("/work/net.py", 12, "forward")),
+        ('  File "C:\\new\\train.py", line 3, in run\n', Frame("C:\\new\\train.py", 3, "run")),
+        (JULIA, Frame("~/work/loss.jl", 7)),
+    ],
+)
+def test_the_reporters_frame(text: str, frame: Frame) -> None:
+    assert read(text + ERROR).frame == frame
+
+
+@pytest.mark.parametrize(
+    ("text", "tags"),
+    [
+        ("# CUFFT_INVALID_SIZE for a prime length\nSee the title.", "bad_param cufft"),
+        ("Beim Start kommt `no kernel image is available`, warum?", "environment cuda_runtime"),
+        ("x @ y  # RuntimeError: CUBLAS_STATUS_NOT_SUPPORTED", "unsupported_op cublas"),
+        (f"I thought it was CUDA out of memory.\n{TRACE}", "bad_param cudnn"),
+        ("I thought it was CUDA out of memory.\nKeyError: 'lr'", "exception unknown"),
+        ("The cumulative sum is wrong on the GPU.", "wrong_result unknown"),
+        ("Rounding 2.5 gives 3 in CuPy and 2 in NumPy.", "wrong_result unknown"),
+        ("Under torch.compile the gradient differs from eager.", "wrong_result inductor"),
+        ("The second step hangs inside NCCL.", "timeout nccl"),
+        ("The GPU gives 3 s per step, slower than the CPU.", "exception unknown"),
+        ("How do I differentiate this?\ncuDNN version: 9.1\nnvidia-nccl-cu12==2.21.5", "exception unknown"),
+    ],
+)
+def test_reports_without_a_trace_or_with_misleading_words(text: str, tags: str) -> None:
+    found = read(text)
+    assert f"{found.mode} {found.component}" == tags
+
+
+def test_a_package_list_does_not_choose_the_library() -> None:
+    assert read("cupy.sort is wrong on the GPU\njax==0.5.0\njaxlib==0.5.0\ntorch  2.5.0").library == "cupy"
+
+
+@pytest.mark.parametrize(
+    ("text", "versions"),
+    [
+        (
+            "PyTorch version: 2.5.1+cu124\nCUDA used to build PyTorch: 12.4\nCUDA runtime version: 11.8.89\n"
+            "GPU 0: NVIDIA GeForce RTX 4090\nNvidia driver version: 550.54.15\n[pip3] triton==3.1.0",
+            {"torch": "2.5.1+cu124", "cuda": "12.4", "gpu": "NVIDIA GeForce RTX 4090", "driver": "550.54.15"}
+            | {"triton": "3.1.0"},
+        ),
+        (
+            "CuPy Version    : 13.4.0\nCUDA Driver Version  : 13000\nCUDA Runtime Version : 12080 (linked)\n"
+            "cuDNN Version    : 90100",
+            {"cupy": "13.4.0", "cuda": "12.8", "cuda_driver": "13.0", "cudnn": "9.1.0"},
+        ),
+        (
+            "| NVIDIA-SMI 570.1    Driver Version: 570.1    CUDA Version: 12.8 |",
+            {"driver": "570.1", "cuda_driver": "12.8"},
+        ),
+        ("It broke after jax 0.5.0.\njax:    0.6.1\njaxlib: 0.6.0", {"jax": "0.6.1", "jaxlib": "0.6.0"}),
+        ("jax>=0.4\njax-cuda12-plugin 0.6.0\njaxtyping 0.3.2", {}),
+        (
+            "Julia Version 1.11.2\n  [052768ef] CUDA v5.5.2\nCUDA runtime 12.6, artifact installation",
+            {"julia": "1.11.2", "cuda.jl": "5.5.2", "cuda": "12.6"},
+        ),
+        ('[[deps.Zygote]]\ndeps = ["A"]\nuuid = "e"\nversion = "0.7.1"', {"zygote.jl": "0.7.1"}),
+        ("C:\\Python311\\Lib\\os.py", {"python": "3.11"}),
+    ],
+)
+def test_versions(text: str, versions: dict[str, str]) -> None:
+    assert find_versions(text) == versions
+
+
+def test_only_differing_versions_are_held_against_this_machine() -> None:
+    found = read(f"python {platform.python_version()}, numpy 0.9.8, julia 1.10.0")
+    assert list(found.here) == ["numpy"]
+
+
+def test_like_cases_come_closest_first(tmp_path: Path) -> None:
+    expects = {"far": "mode: crash", "mode": "mode: bad_param", "near": "mode: bad_param, match: BAD_PARAM"}
+    for name, expect in expects.items():
+        (tmp_path / f"{name}.yaml").write_text(f"library: jax\ntodo: x\nexpect: {{{expect}}}")
+    assert [case.id for case in triage(TRACE, load_cases(tmp_path)).similar] == ["near", "mode"]
+
+
+@pytest.mark.parametrize("report", [REPORT, f"Steps:\n{CODE}\nThat prints this:\n{TRACE}"])
+def test_a_draft_holds_the_code_and_the_failure(report: str, tmp_path: Path) -> None:
+    write_draft(read(report), "issue.md", tmp_path / "gru.yaml")
+    (case,) = load_cases(tmp_path)
+    (expect,) = case.spec.expect
+    assert (case.spec.library, case.spec.source, case.code) == ("torch", "issue.md", CODE + "\n")
+    assert (expect.mode, expect.component) == ("bad_param", "cudnn")
+    assert expect.match and re.search(expect.match, ERROR)
+    assert case.spec.todo
+    assert "python 3.12" in case.path.read_text()
+
+
+def test_a_julia_draft_is_a_script(tmp_path: Path) -> None:
+    write_draft(read(JULIA), "issue.md", tmp_path / "v.yaml")
+    (case,) = load_cases(tmp_path)
+    assert case.spec.command == ["julia", "-e", "using CUDA, Zygote\ngradient(v -> v[1], cu(ones(3)))\n"]
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "hello",
+        "KeyError: $name",
+        "ValueError: unbalanced ( [ * \\",
+        "```\nimport torch\nf('\x00\x1b[2J\x85\ufffe')\n\ttodo: *a\n---\n```",
+        '"import jax\\nf(\\ud800)"',
+    ],
+)
+def test_any_report_gives_a_valid_draft(report: str, tmp_path: Path) -> None:
+    write_draft(read(report), "$x", tmp_path / "odd.yaml")
+    assert load_cases(tmp_path)[0].spec.todo
+
+
+def test_a_draft_overwrites_nothing(tmp_path: Path) -> None:
+    path = tmp_path / "mine.yaml"
+    path.write_text("mine")
+    with pytest.raises(UsageError, match="exists"):
+        write_draft(read(REPORT), "issue.md", path)
+    assert path.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("start", "size", "reason"),
+    [(b"", 0, "empty"), (b"\x89PNG", 9, "image"), (b"x", MAX_BYTES + 1, "20 MB")],
+)
+def test_what_is_no_report_is_refused(start: bytes, size: int, reason: str, tmp_path: Path) -> None:
+    path = tmp_path / "report"
+    path.write_bytes(start.ljust(size))
+    with pytest.raises(UsageError, match=reason):
+        read_paste(str(path))
+
+
+def test_json_from_standard_input_with_a_draft_runs_nothing(tmp_path: Path) -> None:
+    marker = tmp_path / "ran"
+    report = REPORT.replace("import torch", f"import torch\nopen({str(marker)!r}, 'w')")
+    done = cli("-", "--json", "--draft", tmp_path / "gru.yaml", stdin=report.encode())
+    found = json.loads(done.stdout)
+    assert (found["mode"], found["component"], found["library"]) == ("bad_param", "cudnn", "torch")
+    assert found["versions"] == {"torch": "2.5.1", "python": "3.12"}
+    assert (tmp_path / "gru.yaml").exists() and not marker.exists()
+
+
+def test_no_escape_sequence_reaches_the_terminal() -> None:
+    output = cli(
+        "-", stdin=f"{ERROR} \x1b]0;title\x07\x1b[2J\x1bc\x9b1m\u202e [bold]x".encode()
+    ).stdout.decode()
+    assert ERROR in output and "[bold]x" in output
+    assert output.replace("\n", "").isprintable()
+
+
+def test_a_missing_file_is_a_usage_error(tmp_path: Path) -> None:
+    done = cli(tmp_path / "absent.txt")
+    assert done.returncode == 2 and b"absent.txt" in done.stderr
