@@ -8,7 +8,11 @@ gradient: false
 cache: corrupt
 file: triton_square.py
 expect:
-  mode: kernel_compile
-  component: triton
-  phase: forward
-  match: JSONDecodeError|kernel image is invalid
+  # The cache also holds Triton's compiled driver module, and loading half of a shared library is a bus error.
+  - mode: crash
+    phase: forward
+    match: SIGBUS|Bus error
+  - mode: kernel_compile
+    component: triton
+    phase: forward
+    match: JSONDecodeError|kernel image is invalid

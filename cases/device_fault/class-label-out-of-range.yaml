@@ -6,7 +6,7 @@ inputs:
   logits: {shape: [3, 5]}
   labels: {values: [1, 3, 5], dtype: int64}
 gradient: false
-reference: false
+reference: raises
 code: |
   import torch.nn.functional as F
 

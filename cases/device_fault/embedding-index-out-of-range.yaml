@@ -5,7 +5,7 @@ library: torch
 inputs:
   ids: {values: [1, 4, 10], dtype: int64}
 gradient: false
-reference: false
+reference: raises
 code: |
   import torch
 

@@ -9,8 +9,10 @@ inputs:
 code: |
   import jax
 
+  attend = jax.jit(jax.nn.dot_product_attention, static_argnames=("is_causal", "implementation"))
+
 
   def model(q, k, v, target):
       # cuDNN has 16-bit kernels only.
       fused = target.device == "gpu" and q.dtype.itemsize == 2
-      return jax.nn.dot_product_attention(q, k, v, is_causal=True, implementation="cudnn" if fused else "xla")
+      return attend(q, k, v, is_causal=True, implementation="cudnn" if fused else "xla")
