@@ -215,6 +215,7 @@
     - not supported on CUDAType
     - ((is not|not yet|not)) ((implemented|supported)) ((on|for)) ((CUDA|GPU|the GPU))
     - Got unsupported ScalarType
+    - are unsafe to autocast
     - unimplemented data type
     - ((for CUDA tensors|on CUDA)) ... only supports floating
     - ((is|are)) not ((implemented|supported)) for type ((torch|Variable|CUDA))
