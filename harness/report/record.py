@@ -89,7 +89,7 @@ def read_report(path: Path) -> Report:
 
 
 def write_report(report: Report, file: Path) -> None:
-    write_whole(file, report.model_dump_json().encode())
+    write_whole(file, json.dumps(report.model_dump(), allow_nan=False).encode())
 
 
 def write_whole(file: Path, content: bytes) -> None:

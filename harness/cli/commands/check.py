@@ -14,7 +14,7 @@ def command(
     from harness.case.case import InvalidCase
     from harness.case.loader import load_entries
     from harness.project import read_project
-    from harness.report.text import printable
+    from harness.report.escape import printable
 
     selectors = paths or read_project().case_paths()
     entries = load_entries(selectors)

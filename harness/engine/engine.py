@@ -1,0 +1,203 @@
+"""Runs one case at a time, and keeps servers and workers warm between cases."""
+
+import os
+import shlex
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from packaging.requirements import Requirement
+
+from harness.case.case import Case, InvalidCase
+from harness.case.errors import shown
+from harness.engine import gpus
+from harness.engine.assess import Run
+from harness.engine.conclusion import conclude
+from harness.engine.options import Options
+from harness.engine.policy import Policy
+from harness.engine.pool import Pool, Target
+from harness.engine.saved_arrays import pack_arrays
+from harness.engine.server import ServerLost
+from harness.engine.trial import Mistake, Side, Trial
+from harness.judge.probe import Probe
+from harness.judge.result import Result
+from harness.judge.verdict import applies, unmet
+from harness.project import read_project
+from harness.words import CandidateChoice, Device, UsageError
+
+_MOST_THREADS = 8
+
+
+class Engine:
+    def __init__(self, options: Options) -> None:
+        if options.repeat is not None and options.repeat < 1:
+            raise UsageError(f"repeat: found {options.repeat}; it must be at least 1")
+        self.options = options
+        self.device: Device | None = gpus.candidate_device(options.candidate)
+        cards = gpus.visible_gpus() if self.device == "gpu" else []
+        share = max(1, gpus.cores() // options.slots)
+        self._room = min(_MOST_THREADS, max(1, gpus.room(cards, gpus.cores()) // options.slots))
+        self._pythonpath = list(read_project().pythonpath if options.pythonpath is None else options.pythonpath)
+        self._pool = Pool(cards[options.slot % len(cards)].selector if cards else None, min(share, _MOST_THREADS))
+        self._threads = ThreadPoolExecutor(_MOST_THREADS)
+        self._environments: dict[object, str] = {}
+        # By library, what its candidate worker had loaded.
+        self.loaded: dict[str, dict[str, str]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._pool.close()
+        self._threads.shutdown(cancel_futures=True)
+
+    def run(self, case: Case | InvalidCase, files: dict[str, bytes] | None = None, **overrides: Any) -> Result:
+        """Judge a case. `files` receives what belongs beside the report.
+
+        `overrides` are fields of `Job` for the candidate, such as an experiment's `switches`.
+        """
+        if isinstance(case, InvalidCase):
+            note = f"invalid: {case.error}"
+            return Result(id=case.id, verdict="invalid", path=shown(case.path), line=case.error.line, notes=[note])
+        started, result = time.monotonic(), self._blank(case)
+        if reason := self._reason_to_skip(case):
+            result.notes.append(reason)
+            return result
+        with self.trial(case, **overrides) as trial:
+            try:
+                self._judge(trial, result, files)
+            except Mistake as mistake:
+                result.verdict = "invalid"
+                result.notes.append(f"invalid: {result.path}:{case.line}: {mistake}")
+            result.notes = list(dict.fromkeys([*result.notes, *trial.notes]))
+            result.attempts = [record for _, record in trial.log]
+            if trial.loaded and not case.spec.env:
+                self.loaded[case.spec.library] = trial.loaded
+        result.seconds = round(time.monotonic() - started, 3)
+        return result
+
+    @contextmanager
+    def trial(self, case: Case, **overrides: Any) -> Iterator[Trial]:
+        """For tools that make single attempts of their own, on the sides that `sides` gives."""
+        self._pool.close_idle()
+        trial = Trial(case, self._pool, self._pythonpath, overrides)
+        try:
+            yield trial
+        finally:
+            shutil.rmtree(trial.folder, ignore_errors=True)
+
+    def sides(self, case: Case) -> tuple[Side, Side | None]:
+        """The reference, and the candidate if there is a device for it."""
+        spec, python = case.spec, self._python(case)
+        variables, compiled = tuple(sorted(spec.env.items())), spec.compile is not None
+        reference = os.path.abspath(self.options.reference_python or python)
+        cpu = Side(Target(reference, spec.library, variables, "cpu", False), compiled)
+        return cpu, Side(Target(python, spec.library, variables, self.device, True), compiled) if self.device else None
+
+    def versions(self, case: Case, names: Iterable[str]) -> dict[str, str | None]:
+        """The versions of distributions, as seen from inside the case's own environment."""
+        cpu, candidate = self.sides(case)
+        names = list(names)
+        try:
+            return self._pool.server((candidate or cpu).target).versions(names)
+        except ServerLost:
+            return {}
+
+    def _judge(self, trial: Trial, result: Result, files: dict[str, bytes] | None) -> None:
+        case = trial.case
+        cpu, candidate = self.sides(case)
+        runs = Policy(trial, cpu, candidate, self._threads, self._room).perform(self.options.repeat)
+        versions = self.versions(case, (Requirement(text).name for e in case.spec.expect for text in e.when))
+        expects = [e for e in case.spec.expect if applies(e, case.combination, versions, self.device)]
+        chosen = conclude(result, runs, expects, self.device)
+        if result.verdict == "pass" and self.options.repeat:
+            count, bound = result.flakiness.runs, result.flakiness.rate_high
+            result.notes.append(f"rate: {count} clean runs rule out a failure rate above {bound:.1%}")
+        if result.verdict == "pass" and case.spec.library == "script" and self.device == "gpu":
+            result.notes.append("placement_unproven: only the script itself can tell whether it used the GPU")
+        if files is not None and chosen and result.failure:
+            files.update(self._arrays_of(trial, result, chosen, cpu))
+
+    def _arrays_of(self, trial: Trial, result: Result, run: Run, cpu: Side) -> dict[str, bytes]:
+        sides = {"reference": run.compared[0], "candidate": run.compared[1]}
+        sides["exact"] = trial.recall(cpu.target, Probe("reference", float64=True)) or {}
+        return pack_arrays(result.id, result.diffs, sides)
+
+    def _reason_to_skip(self, case: Case) -> str | None:
+        spec = case.spec
+        if spec.todo is not None:
+            return f"draft: {spec.todo}"
+        if spec.command:
+            program, python = spec.command[0], self._python(case)
+            search = os.pathsep.join([os.path.dirname(python), spec.env.get("PATH", os.environ.get("PATH", ""))])
+            if not shutil.which(case.path.parent / program if "/" in program else program, path=search):
+                return f"requires: the program {program!r} is not installed, or is not executable"
+        # CuPy's CPU form is NumPy.
+        needs_library = spec.library in ("jax", "torch") or (spec.library == "cupy" and self.device == "gpu")
+        requirements = [*spec.requires, *([spec.library] if needs_library else [])]
+        versions = self.versions(case, (Requirement(text).name for text in requirements))
+        if not versions:
+            return None  # nothing is required, or the server died, which the first attempt reports
+        if needs_library and not self._is_missing(case):
+            requirements.pop()  # it imports, as a build from source may without any metadata
+        reasons = unmet(requirements, versions)
+        return f"requires: {'; '.join(reasons)}" if reasons else None
+
+    def _is_missing(self, case: Case) -> bool:
+        cpu, candidate = self.sides(case)
+        greeting = self._pool.server((candidate or cpu).target).greeting()
+        return case.spec.library == "cupy" or greeting.get("missing") == case.spec.library
+
+    def _python(self, case: Case) -> str:
+        if not self.options.requirements:
+            return os.path.abspath(self.options.python or sys.executable)
+        key = case.spec.library, tuple(case.spec.requires)
+        if key not in self._environments:
+            from harness.envs.build import environment_for
+
+            python = environment_for(self.options.requirements, library=key[0], requires=key[1], gpu=self.device == "gpu")
+            self._environments[key] = os.fspath(python)
+        return self._environments[key]
+
+    def _blank(self, case: Case) -> Result:
+        spec, options, path = case.spec, self.options, shown(case.path)
+        words = ["gpucompat", "run", ("./" if path.startswith("-") else "") + path + (f"::{case.id}" if spec.matrix else "")]
+        words += ["--candidate", "cpu"] if self.device == "cpu" else []
+        words += ["--repeat", str(options.repeat)] if options.repeat else []
+        words += ["--python", str(options.python)] if options.python else []
+        words += [word for requirement in options.requirements for word in ("--with", requirement)]
+        return Result(
+            id=case.id,
+            verdict="skip",
+            title=spec.title,
+            library=spec.library,
+            tags=spec.tags,
+            source=spec.source,
+            path=path,
+            line=case.line,
+            digest=case.digest,
+            again=shlex.join(words),
+        )
+
+
+def run_case(
+    case: Case,
+    *,
+    candidate: CandidateChoice = "auto",
+    repeat: int | None = None,
+    python: str | os.PathLike[str] | None = None,
+) -> Result:
+    """Run one case from `load_cases`. The result is the case's entry of report.json.
+
+    `python` is the interpreter of the environment under test; by default, this one.
+    """
+    with Engine(Options(candidate=candidate, repeat=repeat, python=Path(python) if python else None)) as engine:
+        return engine.run(case)

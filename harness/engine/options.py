@@ -1,0 +1,23 @@
+"""How cases are run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.words import CandidateChoice
+
+
+@dataclass(frozen=True)
+class Options:
+    candidate: CandidateChoice = "auto"
+    # Exactly this many runs, each in a fresh process. Otherwise a pass is run twice and a failure three times.
+    repeat: int | None = None
+    # The interpreter of the environment under test, or the requirements to build one from. Default: this one.
+    python: Path | None = None
+    requirements: tuple[str, ...] = ()
+    # Another interpreter for the reference and the referee.
+    reference_python: Path | None = None
+    # Folders that cases may import from. Default: the project's `pythonpath`.
+    pythonpath: tuple[Path, ...] | None = None
+    # This engine's number among those that share the machine, and how many they are.
+    slot: int = 0
+    slots: int = 1

@@ -1,0 +1,152 @@
+"""The engine's end of a fork server."""
+
+import json
+import os
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import harness
+from harness.case.schema import BACKEND_GROUP, LIBRARIES
+from harness.engine.caches import cache_variables
+from harness.words import UnableError
+from harness.worker.server import MAX_MESSAGE
+
+START_SECONDS = 600
+# Loads our package from its folder alone: its parent may be a site-packages that holds another JAX.
+_BOOTSTRAP = """\
+import importlib.util, os, sys
+sys.path[:] = [entry for entry in sys.path if entry]
+spec = importlib.util.spec_from_file_location("harness", sys.argv.pop(1))
+spec.loader.exec_module(sys.modules.setdefault("harness", importlib.util.module_from_spec(spec)))
+from harness.worker.server import main
+main()  # gpucompat worker
+"""
+_DEFAULTS = {
+    # Or one worker takes 75% of the card.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    # Inductor's pool of compilers would outlive the case, and is slower for small models.
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+}
+
+
+class ServerLost(Exception):
+    """The server died, or could not import its library. `reply` is a `raised` event."""
+
+    def __init__(self, reply: dict[str, Any]) -> None:
+        super().__init__(reply["message"])
+        self.reply = reply
+
+
+class Server:
+    def __init__(self, python: str, library: str, variables: Mapping[str, str], folder: Path, threads: int) -> None:
+        self.folder = folder
+        self.last_used = time.monotonic()
+        self._lock = threading.Lock()
+        self._greeting: dict[str, Any] | None = None
+        self._versions: dict[str, str | None] = {}
+        self._preloaded: set[str] = set()
+        self._control, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._control.settimeout(START_SECONDS)
+        folder.mkdir()
+        limits = {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": str(threads)}
+        environment = {**_DEFAULTS, **limits, **os.environ, **variables, **cache_variables(folder / "import")}
+        arguments = [harness.__file__, str(far.fileno()), _backend_path(library), str(folder.parent)]
+        with far, (folder / "log").open("wb") as log:
+            try:
+                # A session of its own, so that Ctrl-C reaches the engine alone, which then closes in order.
+                self._process = subprocess.Popen(
+                    [python, "-u", "-c", _BOOTSTRAP, *arguments],
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[far.fileno()],
+                    start_new_session=True,
+                )
+            except OSError as error:
+                self._control.close()
+                raise UnableError(f"cannot start the interpreter {python}: {error.strerror}") from None
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def greeting(self) -> dict[str, Any]:
+        """Waits for the import. A `raised` event if that failed."""
+        with self._lock:
+            if self._greeting is None:
+                self._greeting = self._receive()
+            return self._greeting
+
+    def versions(self, names: Iterable[str]) -> dict[str, str | None]:
+        names = list(names)
+        if unknown := [name for name in names if name not in self._versions]:
+            self._versions.update(self._ask({"do": "versions", "names": unknown}))
+        return {name: self._versions[name] for name in names}
+
+    def fork(self, request: dict[str, Any], text: str, descriptors: list[int]) -> int:
+        """Fork a worker, having imported whatever slow modules `text` calls for."""
+        if (greeting := self.greeting())["event"] != "ready":
+            raise ServerLost(greeting)
+        words = [word for word in greeting["preload"] if word in text and word not in self._preloaded]
+        self._preloaded.update(words)
+        return int(self._ask({"do": "fork", "words": words, **request}, descriptors)["pid"])
+
+    def stop(self, pid: int) -> int | None:
+        """Kill a worker and all that it started. Gives its exit status, negative for a signal."""
+        with suppress(ServerLost):
+            return int(self._ask({"do": "stop", "pid": pid})["status"])
+        return None
+
+    def hang_up(self) -> None:
+        """Tell the server to kill its workers and exit."""
+        if self._greeting is None:
+            self._process.kill()  # still importing, so it has no workers
+        with suppress(OSError):
+            self._control.send(b'{"do": "close"}')
+
+    def wait(self) -> None:
+        try:
+            self._process.wait(3)
+        except subprocess.TimeoutExpired:
+            self._process.kill()  # its workers die with it
+            self._process.wait()
+        with self._lock:
+            self._control.close()
+
+    def _ask(self, request: dict[str, Any], descriptors: Iterable[int] = ()) -> dict[str, Any]:
+        self.greeting()
+        with self._lock:
+            try:
+                with suppress(OSError):  # the missing reply says more
+                    socket.send_fds(self._control, [json.dumps(request).encode()], list(descriptors))
+                return self._receive()
+            except KeyboardInterrupt:
+                self.hang_up()  # the next request would get this one's reply
+                raise
+
+    def _receive(self) -> dict[str, Any]:
+        with suppress(OSError):
+            if text := self._control.recv(MAX_MESSAGE):
+                return dict(json.loads(text))
+        self._process.kill()
+        printed = ""
+        with suppress(OSError):
+            printed = (self.folder / "log").read_bytes()[-8000:].decode(errors="replace").strip()
+        last = printed.splitlines()[-1] if printed else f"status {self._process.wait()}"
+        raise ServerLost({"event": "raised", "message": f"the worker server ended: {last}", "trace": printed})
+
+
+def _backend_path(library: str) -> str:
+    if library == "script":
+        return ""
+    if library in LIBRARIES:
+        return f"harness.worker.backends.{library}:backend"
+    return entry_points(group=BACKEND_GROUP)[library].value

@@ -1,0 +1,74 @@
+"""What all the runs of a case add up to."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
+
+from harness.case.fields import listed
+from harness.case.schema import Expect
+from harness.judge.result import Failure
+from harness.words import Device, Verdict
+
+
+def unmet(requirements: Sequence[str], versions: Mapping[str, str | None]) -> list[str]:
+    """A sentence for each requirement that the versions do not meet."""
+    found = []
+    for requirement in map(Requirement, requirements):
+        if requirement.marker and not requirement.marker.evaluate():
+            continue
+        version = versions.get(requirement.name)
+        try:
+            met = version is not None and requirement.specifier.contains(Version(version), prereleases=True)
+        except InvalidVersion:
+            met = not requirement.specifier
+        if not met:
+            found.append(f"{requirement} is required, and {f'{version} is' if version else 'it is not'} installed")
+    return found
+
+
+def applies(
+    expect: Expect, combination: Mapping[str, Any], versions: Mapping[str, str | None], device: Device | None
+) -> bool:
+    """Whether it is meant for this run. With no GPU (`device` None), it is, whatever its own device."""
+    return (
+        device in (None, expect.device) or expect.device == "any"
+    ) and not unmet(expect.when, versions) and all(
+        combination[name] == wanted or combination[name] in listed(wanted) for name, wanted in expect.matrix.items()
+    )
+
+
+def describes(expect: Expect, failure: Failure, device: Device | None) -> bool:
+    # With no GPU, the CPU's half is all that can be seen of a failure on both.
+    role = "reference" if device is None and expect.role == "both" else expect.role
+    tags = [(expect.mode, failure.mode), (expect.component, failure.component), (expect.phase, failure.phase)]
+    if any(wanted not in (None, found) for wanted, found in [*tags, (role, failure.role)]):
+        return False
+    if expect.match is not None and not re.search(expect.match, failure.message):
+        return False
+    globs = expect.diffs
+    return globs is None or (
+        bool(failure.names) and all(any(name == g or fnmatchcase(name, g) for g in globs) for name in failure.names)
+    )
+
+
+def decide(
+    runs: Sequence[Sequence[Failure]], expects: Sequence[Expect], device: Device | None, shown: bool
+) -> tuple[Verdict, Failure | None]:
+    """The verdict, and the failure that it rests on.
+
+    Each run is its failures, `expects` are those that apply, and `shown` is whether a clean run proved anything.
+    """
+    failures = [failure for run in runs for failure in run]
+    if not failures:
+        if not shown:
+            return "unverified", None
+        return "fixed" if any(not expect.flaky for expect in expects) else "pass", None
+    unexpected = [failure for failure in failures if not any(describes(e, failure, device) for e in expects)]
+    counts = Counter(failure.signature for failure in failures)
+    commonest = max(unexpected or failures, key=lambda failure: counts[failure.signature])
+    return "known" if not unexpected else "fail" if all(runs) else "flaky", commonest

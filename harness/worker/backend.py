@@ -1,0 +1,124 @@
+"""What a library must provide. This is the whole interface for adding one."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from harness.worker.code import arguments_for
+from harness.worker.job import Job
+from harness.worker.numbers import Arrays
+
+# Results on the device, by name.
+Named = dict[str, Any]
+Switch = Callable[[], AbstractContextManager[Any]]
+# Gives the seeded cotangent for a result, from its name, shape and dtype.
+Cotangent = Callable[[str, tuple[int, ...], str], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Program:
+    """A case's model with its numbers, ready for a backend to run."""
+
+    job: Job
+    code: types.ModuleType
+    # `xp`, `target`, `seed` and the matrix's values.
+    constants: dict[str, Any]
+    # The inputs' names, in order.
+    inputs: list[str]
+    # Inputs and weights as this attempt gets them, and before any nudging or widening.
+    values: Arrays
+    originals: Arrays
+    # What `Backend.adopt` made of the module.
+    module: Any = None
+    # The names in `values` to differentiate by.
+    wrt: list[str] = field(default_factory=list)
+
+    def call(self, name: str, arrays: Mapping[str, Any], wrap: Any = None, **more: Any) -> Any:
+        """Call one of the code's functions. `wrap` may compile it first."""
+        offered = {**{key: arrays[key] for key in self.inputs}, **self.constants, **more}
+        if offered.get("module", True) is None:
+            del offered["module"]
+        if name == "model" and not hasattr(self.code, "model"):
+            return (wrap(_call_module) if wrap else _call_module)(more["module"], *map(arrays.get, self.inputs))
+        function = getattr(self.code, name)
+        chosen = arguments_for(function, offered, [*self.inputs, *self.job.matrix])
+        return (wrap(function) if wrap else function)(**chosen)
+
+
+def _call_module(module: Any, *inputs: Any) -> Any:
+    return module(*inputs)
+
+
+@dataclass(frozen=True)
+class Adopted:
+    """What `build` returned, taken apart."""
+
+    module: Any
+    # Device arrays by `module.<path>`, and which of them are parameters.
+    weights: Named
+    parameters: list[str]
+
+
+class Run(Protocol):
+    """A program with fresh inputs and weights on the device."""
+
+    def forward(self) -> tuple[Named, Named]:
+        """The outputs by `output...`, and the weights afterwards by `module...`."""
+
+    def pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
+        """After `forward`: for each order, the gradients by the names in `wrt`."""
+
+    def push_forward(self, tangents: Arrays, order: int) -> list[Named]:
+        """In place of `forward`: for each order, the outputs' derivatives along the tangents."""
+
+
+class Backend(Protocol):
+    """One library. Making one imports the library, and must touch no device: workers fork afterwards."""
+
+    xp: Any
+    native: Any
+    # Top-level packages in which a patch retires the worker.
+    packages: Sequence[str]
+    # Slow imports that touch no device, by a word of the code or of its options that calls for them.
+    preload: Mapping[str, Sequence[str]]
+    # Experiments by name. `tf32` turns TF32 off.
+    switches: Mapping[str, Switch]
+    # Whether a complex gradient is the conjugate of the derivative, as in PyTorch and unlike JAX.
+    conjugates: bool
+
+    def start(self, device: str, cache: str, cache_everything: bool) -> dict[str, str]:
+        """Take the device or raise PlacementError, cache kernels in `cache`, and describe what is loaded."""
+
+    def precision(self, job: Job, values: Arrays) -> AbstractContextManager[Any]:
+        """Whatever the library needs to compute in these values' types."""
+
+    def seed(self, seed: int) -> None: ...
+
+    def random_draws(self, code: str) -> str:
+        """Empty if nothing was drawn since `seed`. Else text that is equal where the numbers were equal."""
+
+    def upload(self, array: np.ndarray) -> Any: ...
+
+    def download(self, value: Any) -> np.ndarray: ...
+
+    def device_of(self, value: Any) -> str | None:
+        """`gpu` or `cpu` for one of the library's arrays, and None for anything else."""
+
+    def synchronize(self) -> None:
+        """Wait for the device, so that an asynchronous error is raised in the phase that caused it."""
+
+    def adopt(self, built: Any, program: Program) -> Adopted: ...
+
+    def bind(self, program: Program) -> Run: ...
+
+    def global_state(self) -> dict[str, Any]:
+        """The library's global switches. A case that leaves one changed retires its worker."""
+
+    def release_memory(self) -> bool:
+        """Give spare device memory back. False if much is held that only a new process would free."""

@@ -1,0 +1,1 @@
+"""One small file per library. Each defines `backend()`, which returns a `Backend`."""

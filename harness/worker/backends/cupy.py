@@ -1,0 +1,254 @@
+"""CuPy, with NumPy as its CPU form. It has no autodiff: gradients are the case's `vjp`, or finite differences."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from harness.worker import trees
+from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program
+from harness.worker.code import model_syntax
+from harness.worker.job import CaseMistake, Job
+from harness.worker.numbers import EPSILON, Arrays, direction, dtype_name, inner, is_inexact, narrow, widen
+
+_DIRECTIONS = 4
+_SPARE_BYTES = 512 << 20
+
+
+class CupyBackend:
+    def __init__(self) -> None:
+        # The CPU side needs NumPy alone. A candidate on the GPU meets the error again in `start`.
+        with suppress(Exception):
+            import_module("cupy")
+        self.xp: Any = np
+        self.native: Any = "cpu"
+        self.packages = ("cupy", "cupyx")
+        self.preload = {"scipy": ("scipy.special", "scipy.linalg", "scipy.sparse")}
+        self.switches = {"tf32": _tf32_off}
+        self.conjugates = True
+        self._seeded_state = 0
+
+    def start(self, device: str, cache: str, cache_everything: bool) -> dict[str, str]:
+        if device == "cpu":
+            return {"numpy": np.__version__}
+        cupy = self.xp = import_module("cupy")
+        compiler = import_module("cupy.cuda.compiler")
+        if hasattr(compiler, "_kernel_cache_backend"):  # newer releases fix the folder at import
+            compiler._set_kernel_cache_backend(type(compiler._kernel_cache_backend)())
+        self.native = cupy.cuda.Device()
+        self.native.synchronize()
+        name = cupy.cuda.runtime.getDeviceProperties(self.native.id)["name"].decode()
+        return {"version": cupy.__version__, "device": name, "cuda": str(cupy.cuda.runtime.runtimeGetVersion())}
+
+    def precision(self, job: Job, values: Arrays) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def seed(self, seed: int) -> None:
+        self._seeded_state = _numpy_state()
+        if self.xp is not np:
+            # CuPy seeds its generator from this variable when the model first draws.
+            os.environ["CUPY_SEED"] = str(seed)
+            self.xp.random._generator.reset_states()
+
+    def random_draws(self, code: str) -> str:
+        draws = []
+        if (state := _numpy_state()) != self._seeded_state:
+            draws.append(f"numpy {state}")
+        own = "random" in code and any(map(_uses_device_random, model_syntax(code)))
+        if own or (self.xp is not np and self.xp.random._generator._random_states):
+            draws.append(self.xp.__name__)
+        return ", ".join(draws)
+
+    def upload(self, array: np.ndarray) -> Any:
+        return self.xp.array(array, order="C")
+
+    def download(self, value: Any) -> np.ndarray:
+        return np.array(value if isinstance(value, np.ndarray) else value.get())
+
+    def device_of(self, value: Any) -> str | None:
+        return "gpu" if self.xp is not np and isinstance(value, self.xp.ndarray) else None
+
+    def synchronize(self) -> None:
+        if self.xp is not np:
+            self.native.synchronize()
+
+    def adopt(self, built: Any, program: Program) -> Adopted:
+        weights = self.weights_of(built)
+        return Adopted(built, weights, list(weights))
+
+    def weights_of(self, tree: Any) -> Named:
+        leaves = trees.named_leaves("module", tree)
+        return {name: leaf for name, leaf in leaves.items() if isinstance(leaf, (np.ndarray, self.xp.ndarray))}
+
+    def bind(self, program: Program) -> CupyRun:
+        return CupyRun(self, program)
+
+    def global_state(self) -> dict[str, Any]:
+        if self.xp is np:
+            return {}
+        cuda = self.xp.cuda
+        return {
+            "cupy.cuda.set_allocator": cuda.get_allocator(),
+            "the current stream": cuda.get_current_stream().ptr,
+            "the memory pool's limit": self.xp.get_default_memory_pool().get_limit(),
+            "cupyx.seterr": import_module("cupyx").geterr(),
+        }
+
+    def release_memory(self) -> bool:
+        os.environ.pop("CUPY_SEED", None)
+        if self.xp is not np and self.xp.get_default_memory_pool().total_bytes() > _SPARE_BYTES:
+            self.xp.get_default_memory_pool().free_all_blocks()
+        return True
+
+
+class CupyRun:
+    def __init__(self, backend: CupyBackend, program: Program) -> None:
+        self.backend, self.program = backend, program
+        self.notes: list[str] = []
+        self.returned: Any = None
+        self._outputs: Arrays = {}
+
+    def forward(self) -> tuple[Named, Named]:
+        self.returned, module = self._call("model", self.program)
+        return _outputs(self.returned), self.backend.weights_of(module)
+
+    def pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
+        self._outputs = self._floats(self.returned)
+        seeds = {name: cotangent(name, array.shape, dtype_name(array)) for name, array in self._outputs.items()}
+        if hasattr(self.program.code, "vjp"):
+            return [self._own_vjp(seeds)]
+        self.notes.append(
+            f"finite_differences: CuPy has no autodiff, so each gradient is the slopes along {_DIRECTIONS} "
+            "seeded directions; define `vjp` to test a gradient of your own"
+        )
+        return [{name: self._slopes(name, seeds) for name in self.program.wrt}]
+
+    def push_forward(self, tangents: Arrays, order: int) -> list[Named]:
+        self._outputs = self._floats(self._call("model", self.program)[0])
+        dtype = self._coarsest(list(tangents))
+        changes = self._changes({name: widen(tangent) for name, tangent in tangents.items()}, dtype)
+        return [{name: self._rounded(change, dtype) for name, change in changes.items()}]
+
+    def _call(self, function: str, program: Program, **more: Any) -> tuple[Any, Any]:
+        arrays = {name: self.backend.upload(array) for name, array in program.values.items()}
+        module = trees.map_leaves("module", program.module, arrays.get)
+        watched = program.job.forbid_host_reads and self.backend.xp is not np
+        with _host_reads_forbidden() if watched else nullcontext():
+            return program.call(function, arrays, module=module, **more), module
+
+    def _floats(self, returned: Any) -> Arrays:
+        arrays = {name: self._on_host(value) for name, value in _outputs(returned).items()}
+        return {name: array for name, array in arrays.items() if is_inexact(array)}
+
+    def _on_host(self, value: Any) -> np.ndarray:
+        return self.backend.download(value) if self.backend.device_of(value) else np.asarray(value)
+
+    def _own_vjp(self, seeds: Arrays) -> Named:
+        def seed_for(name: str, leaf: Any) -> Any:
+            return self.backend.upload(seeds[name]) if name in seeds else None
+
+        given = self._call("vjp", self.program, cotangent=trees.map_leaves("output", self.returned, seed_for))[0]
+        if not isinstance(given, dict):
+            raise CaseMistake(f"vjp() returned a {type(given).__name__}; expected a dict by input name")
+        found = {name: leaf for key in given for name, leaf in trees.named_leaves(key, given[key]).items()}
+        for name in self.program.wrt:
+            if name not in found:
+                raise CaseMistake(f"vjp() gave no gradient for {name!r}; add it, or leave it out of gradient.wrt")
+            if np.shape(found[name]) != self.program.values[name].shape:
+                raise CaseMistake(f"vjp() gave {name!r} the shape {np.shape(found[name])}, which is not its own")
+        return {name: found[name] for name in self.program.wrt}
+
+    def _slopes(self, name: str, seeds: Arrays) -> np.ndarray:
+        dtype, slopes = self._coarsest([name]), []
+        for index in range(_DIRECTIONS):
+            along = direction(widen(self.program.originals[name]), self.program.job.seed + index)
+            changes = self._changes({name: along}, dtype)
+            slopes.append(sum(inner(seeds[key], changes[key]) for key in changes if changes[key].shape == seeds[key].shape))
+        return self._rounded(np.array(slopes, np.float64), dtype)
+
+    def _changes(self, along: Arrays, dtype: str) -> Arrays:
+        """Central differences. Both devices take the same secant, so the step is long and rounding small."""
+        step, values, ends = EPSILON[dtype] ** 0.4, self.program.values, []
+        for sign in (step, -step):
+            moved = {n: narrow(widen(values[n]) + sign * along[n], dtype_name(values[n])) for n in along}
+            np.random.seed(self.program.job.seed)
+            self.backend.seed(self.program.job.seed)
+            ends.append(self._floats(self._call("model", replace(self.program, values={**values, **moved}))[0]))
+        ahead, behind = ends
+        with np.errstate(all="ignore"):
+            # A result whose shape depends on the values has no slope.
+            return {
+                name: np.asarray((widen(ahead[name]) - widen(behind[name])) / (2 * step))
+                for name in ahead
+                if name in behind and ahead[name].shape == behind[name].shape
+            }
+
+    def _coarsest(self, names: list[str]) -> str:
+        """The coarsest type among these inputs and the outputs, at the case's own precision."""
+        types = [dtype_name(self.program.originals[name]) for name in names]
+        types += [self.program.job.dtypes.get(name, dtype_name(array)) for name, array in self._outputs.items()]
+        return max(types, key=lambda name: EPSILON.get(name, 0.0))
+
+    def _rounded(self, values: np.ndarray, dtype: str) -> np.ndarray:
+        if self.program.job.float64 or EPSILON[dtype] == EPSILON["float64"]:
+            return values
+        return narrow(values, "complex64" if values.dtype.kind == "c" else dtype.replace("complex64", "float32"))
+
+
+def _outputs(returned: Any) -> Named:
+    leaves = trees.named_leaves("output", returned, lambda n: None if hasattr(n, "toarray") else trees.branches(n))
+    return {name: leaf.toarray() if hasattr(leaf, "toarray") else leaf for name, leaf in leaves.items()}
+
+
+def _numpy_state() -> int:
+    state: Any = np.random.get_state()
+    return zlib.crc32(state[1].tobytes(), state[2])
+
+
+def _uses_device_random(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and ast.unparse(node) in ("xp.random", "cp.random", "cupy.random")
+
+
+@contextmanager
+def _host_reads_forbidden() -> Iterator[None]:
+    """CuPy's own detection, but only where the case's code waits, and not for waits inside CuPy."""
+    detect = import_module("cupy._core.syncdetect")
+
+    def declare() -> None:
+        caller = sys._getframe(1)
+        inside = caller.f_globals.get("__name__", "").partition(".")[0] in ("cupy", "cupyx")
+        if not inside or caller.f_code.co_name == "asnumpy":
+            raise detect.DeviceSynchronized
+
+    with mock.patch.object(detect, "_declare_synchronize", declare):
+        yield
+
+
+@contextmanager
+def _tf32_off() -> Iterator[None]:
+    if os.environ.get("CUPY_TF32", "0") == "0":  # CuPy uses TF32 only when asked to
+        yield
+        return
+    linalg = import_module("cupy._core._routines_linalg")
+    before = {kind: linalg.get_compute_type(kind) for kind in (np.float32, np.complex64)}
+    for kind in before:
+        linalg.set_compute_type(kind, linalg.COMPUTE_TYPE_FP32)
+    try:
+        yield
+    finally:
+        for kind, value in before.items():
+            linalg.set_compute_type(kind, value)
+
+
+def backend() -> Backend:
+    return CupyBackend()

@@ -1,0 +1,276 @@
+"""PyTorch."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd import forward_ad
+
+from harness.worker import trees
+from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program
+from harness.worker.backends.torch_host_reads import host_reads_forbidden
+from harness.worker.backends.torch_switches import SWITCHES, global_switches
+from harness.worker.code import model_syntax
+from harness.worker.job import CaseMistake, Job, PlacementError
+from harness.worker.numbers import BFLOAT16, Arrays
+
+_SPARE_BYTES = 512 << 20
+
+
+class TorchBackend:
+    def __init__(self) -> None:
+        self.xp = torch
+        self.native = "cpu"
+        self.packages = ("torch", "triton")
+        self.preload = {
+            "gradient": ("torch.fx.experimental.symbolic_shapes",),
+            "compile": ("torch._dynamo", "torch._inductor.compile_fx"),
+            "optim": ("torch._dynamo",),
+            "triton": ("triton.language",),
+        }
+        self.switches = SWITCHES
+        self.conjugates = True
+        self._seeded_state = 0
+
+    def start(self, device: str, cache: str, cache_everything: bool) -> dict[str, str]:
+        loaded = {"version": str(torch.__version__), "float32_matmul": torch.get_float32_matmul_precision()}
+        if device == "cpu":
+            return loaded
+        if torch.version.cuda is None:
+            raise PlacementError(f"PyTorch {torch.__version__} is a build without CUDA: install a CUDA build")
+        torch.cuda.init()
+        self.native = "cuda"
+        torch.empty(1, device="cuda")  # makes the context now, outside any attempt's timeout
+        return {
+            **loaded,
+            "device": torch.cuda.get_device_name(),
+            "cuda": torch.version.cuda,
+            "cudnn": str(torch.backends.cudnn.version()),
+            "cudnn_allow_tf32": str(torch.backends.cudnn.allow_tf32),
+        }
+
+    def precision(self, job: Job, values: Arrays) -> AbstractContextManager[Any]:
+        return _default_float64() if job.float64 else nullcontext()
+
+    def seed(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+        self._seeded_state = _cpu_generator_state()
+        if self.native == "cuda":
+            torch.cuda.manual_seed_all(seed)
+
+    def random_draws(self, code: str) -> str:
+        draws = []
+        if (state := _cpu_generator_state()) != self._seeded_state:
+            draws.append(f"cpu {state}")
+        if self.native == "cuda" and torch.cuda.default_generators[torch.cuda.current_device()].get_offset():
+            draws.append("gpu")
+        if "Generator" in code and any(map(_makes_device_generator, model_syntax(code))):
+            draws.append(f"own generator on {self.native}")
+        return ", ".join(draws)
+
+    def upload(self, array: np.ndarray) -> Any:
+        if array.dtype == BFLOAT16:
+            return self.upload(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(np.array(array, order="C")).to(self.native)
+
+    def download(self, value: Any) -> np.ndarray:
+        tensor = _dense(value.detach()).cpu().resolve_conj().resolve_neg()
+        if tensor.dtype == torch.bfloat16:
+            return np.array(tensor.view(torch.int16).numpy()).view(BFLOAT16)
+        if tensor.dtype == torch.complex32:
+            tensor = tensor.to(torch.complex64)
+        elif tensor.is_floating_point() and tensor.element_size() == 1:
+            tensor = tensor.float()
+        return np.array(tensor.numpy())
+
+    def device_of(self, value: Any) -> str | None:
+        return ("gpu" if value.is_cuda else "cpu") if isinstance(value, torch.Tensor) else None
+
+    def synchronize(self) -> None:
+        if self.native == "cuda":
+            torch.cuda.synchronize()
+
+    def adopt(self, built: Any, program: Program) -> Adopted:
+        def as_tensor(name: str, leaf: Any) -> Any:
+            return self.upload(leaf) if isinstance(leaf, np.ndarray) else leaf
+
+        built = trees.map_leaves("module", built, as_tensor)
+        weights, loose = _weights(built), trees.named_leaves("module", built)
+        if any(map(torch.nn.parameter.is_lazy, weights.values())):
+            raise CaseMistake("build() returned a lazy module; call it once in build(), so that it has weights")
+        parameters = [name for name, weight in weights.items() if name in loose or weight.requires_grad]
+        return Adopted(built, weights, parameters)
+
+    def bind(self, program: Program) -> TorchRun:
+        return TorchRun(self, program)
+
+    def global_state(self) -> dict[str, Any]:
+        return global_switches()
+
+    def release_memory(self) -> bool:
+        dynamo = sys.modules.get("torch._dynamo.convert_frame")
+        if dynamo and dynamo.input_codes.seen:
+            torch.compiler.reset()  # or one case's recompilations would count against the next one's limit
+        if self.native == "cuda" and torch.cuda.memory_reserved() > _SPARE_BYTES:
+            torch.cuda.empty_cache()
+            return bool(torch.cuda.memory_reserved() <= _SPARE_BYTES)
+        return True
+
+
+class TorchRun:
+    def __init__(self, backend: TorchBackend, program: Program) -> None:
+        self.backend, self.program = backend, program
+        self.outputs: Named = {}
+        self._load()
+
+    def forward(self) -> tuple[Named, Named]:
+        job = self.program.job
+        if job.forbid_host_reads and job.compile is not None and job.device == "gpu":
+            # The guard would be traced into the compiled graph, so it watches an eager pass of its own.
+            with host_reads_forbidden():
+                self._evaluate(self.leaves, self.module, compiled=False)
+            self.backend.seed(job.seed)
+            self._load()
+        with self._guard():
+            self.outputs = self._evaluate(self.leaves, self.module)
+        return self.outputs, _weights(self.module)
+
+    def pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
+        orders, results = [], self.outputs
+        varied = [self.leaves[name] for name in self.program.wrt]
+        for level in range(order):
+            live = {name: value for name, value in results.items() if getattr(value, "requires_grad", False)}
+            seeds = [
+                self.backend.upload(cotangent("grad1." * level + name, tuple(value.shape), _dtype_name(value)))
+                .to(value.device)
+                for name, value in live.items()
+            ]
+            found = [None] * len(varied)
+            if live:
+                with self._guard():
+                    found = torch.autograd.grad(
+                        list(live.values()), varied, seeds, create_graph=level + 1 < order, allow_unused=True
+                    )
+            results = {name: _dense(value) for name, value in zip(self.program.wrt, found) if value is not None}
+            orders.append(results)
+        return orders
+
+    def push_forward(self, tangents: Arrays, order: int) -> list[Named]:
+        along = {name: self.backend.upload(tangent) for name, tangent in tangents.items()}
+        start = {name: self.leaves[name].detach() for name in along}
+        with self._guard():
+            if order == 2:
+                first = lambda at: torch.func.jvp(self._floats_at, (at,), (along,))[1]  # noqa: E731
+                return list(torch.func.jvp(first, (start,), (along,)))
+            # Unlike torch.func, this lets the model update its buffers.
+            with forward_ad.dual_level():
+                outputs = self._floats_at({name: forward_ad.make_dual(start[name], along[name]) for name in along})
+                found = {name: forward_ad.unpack_dual(value).tangent for name, value in outputs.items()}
+        return [{name: tangent for name, tangent in found.items() if tangent is not None}]
+
+    def _load(self) -> None:
+        """Put fresh inputs and weights on the device."""
+        program = self.program
+        self.leaves = {name: self.backend.upload(array) for name, array in program.values.items()}
+
+        def loaded(name: str, node: Any) -> Any:
+            if not isinstance(node, torch.nn.Module):
+                return self.leaves.get(name, node)
+            node.to(self.backend.native).zero_grad()
+            if program.job.float64:
+                node._apply(lambda t: t.cdouble() if t.is_complex() else t.double() if t.is_floating_point() else t)
+            with torch.no_grad():
+                for path, weight in _weights(node, name).items():
+                    self.leaves[path] = weight.copy_(self.leaves[path]) if path in self.leaves else weight
+            return node
+
+        self.module = trees.map_leaves("module", program.module, loaded)
+        if program.job.gradient and program.job.gradient["mode"] == "reverse":
+            for name in program.wrt:
+                self.leaves[name].requires_grad_()
+
+    def _evaluate(self, leaves: Named, module: Any, compiled: bool = True) -> Named:
+        options = self.program.job.compile
+        wrap = (lambda function: torch.compile(function, **options)) if compiled and options is not None else None
+        # A copy, because autograd refuses an in-place change to a leaf.
+        inputs = {name: leaves[name] for name in self.program.inputs}
+        inputs = {name: value.clone() if value.requires_grad else value for name, value in inputs.items()}
+        outputs = trees.named_leaves("output", self.program.call("model", inputs, wrap, module=module))
+        return {name: _dense(value) if torch.is_tensor(value) else value for name, value in outputs.items()}
+
+    def _floats_at(self, moved: Named) -> Named:
+        """The float outputs with some inputs or weights swapped for others."""
+        module = trees.map_leaves("module", self.module, lambda name, node: moved.get(name, node))
+        holder = _Holder(module, lambda: self._evaluate({**self.leaves, **moved}, module))
+        swaps = {id(self.leaves[name]): value for name, value in moved.items()}
+        weights = {path: swaps[id(weight)] for path, weight in holder.named_parameters() if id(weight) in swaps}
+        outputs = torch.func.functional_call(holder, weights, ())
+        return {
+            name: value
+            for name, value in outputs.items()
+            if torch.is_tensor(value) and (value.is_floating_point() or value.is_complex())
+        }
+
+    def _guard(self) -> AbstractContextManager[Any]:
+        job = self.program.job
+        watched = job.forbid_host_reads and job.device == "gpu" and job.compile is None
+        return host_reads_forbidden() if watched else nullcontext()
+
+
+class _Holder(torch.nn.Module):  # type: ignore[misc]
+    """Lets `functional_call` swap weights under a model that is a function."""
+
+    def __init__(self, tree: Any, evaluate: Callable[[], Named]) -> None:
+        super().__init__()
+        leaves = trees.named_leaves("module", tree).values()
+        self.held = torch.nn.ModuleList(leaf for leaf in leaves if isinstance(leaf, torch.nn.Module))
+        self.forward = evaluate
+
+
+def _weights(tree: Any, prefix: str = "module") -> Named:
+    weights: Named = {}
+    for name, leaf in trees.named_leaves(prefix, tree).items():
+        if isinstance(leaf, torch.nn.Module):
+            weights.update([*leaf.named_parameters(name), *leaf.named_buffers(name)])
+        elif isinstance(leaf, torch.Tensor):
+            weights[name] = leaf
+    return {name: weight for name, weight in weights.items() if weight.layout == torch.strided}
+
+
+def _dense(tensor: Any) -> Any:
+    return tensor if tensor.layout == torch.strided else tensor.to_dense()
+
+
+def _dtype_name(tensor: Any) -> str:
+    return str(tensor.dtype).rpartition(".")[2]
+
+
+def _cpu_generator_state() -> int:
+    return zlib.crc32(torch.default_generator.get_state().numpy().tobytes())
+
+
+def _makes_device_generator(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call) or ast.unparse(node.func) not in ("torch.Generator", "xp.Generator"):
+        return False
+    return any(ast.unparse(value) != "'cpu'" for value in [*node.args, *(word.value for word in node.keywords)])
+
+
+@contextmanager
+def _default_float64() -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+def backend() -> Backend:
+    return TorchBackend()

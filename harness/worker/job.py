@@ -1,0 +1,51 @@
+"""What the engine asks of a worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Job:
+    """One attempt. It travels as JSON, beside the arrays: inputs by name, weights as `module.<path>`."""
+
+    role: str
+    device: str
+    # The case's folder, and one for temporary files that the engine removes.
+    folder: str
+    scratch: str
+    code_file: str = ""
+    code: str = ""
+    command: list[str] = field(default_factory=list)
+    pythonpath: list[str] = field(default_factory=list)
+    seed: int = 0
+    matrix: dict[str, Any] = field(default_factory=dict)
+    # The inputs that the case file declares, in order.
+    declared: list[str] = field(default_factory=list)
+    # wrt, order and mode; None for no gradient.
+    gradient: dict[str, Any] | None = None
+    compile: dict[str, Any] | None = None
+    forbid_host_reads: bool = False
+    # The arrays already hold what `prepare` and `build` made. Otherwise the worker sends that back.
+    prepared: bool = False
+    float64: bool = False
+    # Each result's type at the case's own precision, so that a float64 run gets the same cotangent.
+    dtypes: dict[str, str] = field(default_factory=dict)
+    # Move every value by up to `units` times its type's rounding, or `floor` if that is coarser.
+    nudge_units: float = 0.0
+    nudge_floor: float = 0.0
+    nudge_seed: int = 0
+    # Names from the backend's `switches`.
+    switches: list[str] = field(default_factory=list)
+    # A module of `harness.worker.tasks` to perform in place of a plain run, and what it needs to know.
+    task: str | None = None
+    task_options: dict[str, Any] = field(default_factory=dict)
+
+
+class CaseMistake(Exception):
+    """The case is wrong in a way that shows only once its code has run."""
+
+
+class PlacementError(Exception):
+    """The candidate is not on the device that it should be on."""

@@ -1,0 +1,109 @@
+"""A worker's life: take a device, then perform attempts until the engine hangs up."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import signal
+import socket
+import sys
+import traceback
+import warnings
+from contextlib import suppress
+from typing import Any
+
+from harness.worker import linux, script, wire
+from harness.worker.attempt import Attempt
+from harness.worker.backend import Backend
+from harness.worker.job import CaseMistake, Job, PlacementError
+from harness.worker.numbers import Arrays
+from harness.worker.tampering import Watch
+
+_OWN_FOLDER = os.path.dirname(__file__)
+_MESSAGE_LIMIT = 8_000
+_TRACE_LIMIT = 30_000
+
+
+class Worker:
+    def __init__(self, backend: Backend | None, watch: Watch, channel: socket.socket) -> None:
+        self.backend, self.watch, self.channel = backend, watch, channel
+        self.pid = os.getpid()
+
+    def serve(self, device: str, cache: str, cache_everything: bool) -> None:
+        faulthandler.enable()
+        faulthandler.register(signal.SIGUSR1)  # the engine asks where a hung attempt stands
+        try:
+            loaded = self.backend.start(device, cache, cache_everything) if self.backend else {}
+        except Exception as error:
+            self._send(describe(error), {})
+            return
+        self.watch.extend()
+        self.watch.arm()
+        switches = list(self.backend.switches if self.backend else script.SWITCHES)
+        self._send({"event": "ready", "loaded": loaded, "switches": switches}, {})
+        with suppress(EOFError, ConnectionError):
+            while True:
+                header, arrays = wire.decode(self._fill)
+                self._send(*self._perform(Job(**header), arrays))
+
+    def _perform(self, job: Job, arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+        attempt = Attempt(self.backend, job, arrays, self._send) if self.backend else None
+        try:
+            with warnings.catch_warnings():
+                if attempt:
+                    attempt.perform()
+                    results = attempt.results
+                else:
+                    self._send({"event": "phase", "phase": "forward"}, {})
+                    results = script.run_script(job, arrays)
+            reply = {"event": "returned", **self._aftermath(job)}
+        except BaseException as error:
+            reply, results = describe(error), attempt.results if attempt else {}
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        return {**reply, **({"notes": attempt.notes, "details": attempt.details} if attempt else {})}, results
+
+    def _aftermath(self, job: Job) -> dict[str, Any]:
+        running = any(linux.state_and_parent(pid)[0] != "Z" for pid in linux.children())
+        changed = self.watch.change(job.code_file)
+        bloated = self.backend is not None and not self.backend.release_memory()
+        return {"left_running": running, "changed": changed, "retire": bool(running or changed or bloated)}
+
+    def _send(self, header: dict[str, Any], arrays: Arrays) -> None:
+        if os.getpid() != self.pid:
+            os._exit(0)  # a fork made by the case has come back into our code
+        for part in wire.encode(header, arrays):
+            self.channel.sendall(part)
+
+    def _fill(self, buffer: memoryview) -> None:
+        while buffer:
+            count = self.channel.recv_into(buffer)
+            if not count:
+                raise EOFError
+            buffer = buffer[count:]
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """An exception as a `raised` event."""
+    kinds = {CaseMistake: "mistake", PlacementError: "placement", SystemExit: "exit", script.ScriptExit: "script"}
+    kind = next((name for cls, name in kinds.items() if isinstance(error, cls)), "error")
+    frames = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_OWN_FOLDER):
+        frames = frames.tb_next
+    try:
+        text = str(error).strip()
+    except Exception:
+        text = "(its message cannot be printed)"
+    message = text if kind in ("mistake", "placement") else f"{type(error).__name__}: {text}".rstrip(": ")
+    return {
+        "event": "raised",
+        "kind": kind,
+        "message": _clipped(message, _MESSAGE_LIMIT),
+        "trace": _clipped("".join(traceback.format_exception(type(error), error, frames)), _TRACE_LIMIT),
+        "status": getattr(error, "status", None) if kind == "script" else None,
+    }
+
+
+def _clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n[...]\n{text[-limit // 2 :]}"

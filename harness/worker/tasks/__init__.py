@@ -1,0 +1,1 @@
+"""What an attempt can do in place of a plain run. Each module defines `perform(attempt)`."""
