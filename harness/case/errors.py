@@ -26,7 +26,7 @@ class CaseError(UsageError):
 
     def __init__(self, path: Path, problems: Sequence[Problem]) -> None:
         super().__init__("\n".join(f"{shown(path)}:{problem.line}: {problem}" for problem in problems))
-        self.path = path
+        self.path, self.problems = path, problems
         self.line = problems[0].line
 
 

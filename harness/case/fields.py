@@ -17,6 +17,7 @@ ITEM_BYTES = {
     "float32": 4, "float64": 8, "float16": 2, "bfloat16": 2, "complex64": 8, "complex128": 16, "bool": 1,
     "int8": 1, "int16": 2, "int32": 4, "int64": 8, "uint8": 1, "uint16": 2, "uint32": 4, "uint64": 8,
 }  # fmt: skip
+LIBRARY_ALIASES = {"pytorch": "torch"}
 # `float` and `int` are absent: NumPy and PyTorch disagree on their width.
 DTYPE_ALIASES = {
     "fp32": "float32", "f32": "float32", "single": "float32", "fp64": "float64", "f64": "float64",
@@ -66,7 +67,9 @@ def _requirement(text: str) -> str:
     try:
         Requirement(text)
     except InvalidRequirement:
-        raise ValueError(f"found {brief(text)}; expected a requirement such as 'flax' or 'jax>=0.4'") from None
+        raise ValueError(
+            f"found {brief(text)}; expected a requirement such as 'flax' or 'jax>=0.4'"
+        ) from None
     return text
 
 
@@ -92,7 +95,9 @@ def _variable_name(name: str) -> str:
     return name
 
 
-Text = Annotated[str, BeforeValidator(as_written, json_schema_input_type=str | float | bool), AfterValidator(_text)]
+Text = Annotated[
+    str, BeforeValidator(as_written, json_schema_input_type=str | float | bool), AfterValidator(_text)
+]
 Texts = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | str)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]

@@ -162,7 +162,9 @@ class _Builder:
                 self._refuse(event, key, "a key must be a plain word")
             inner = (*key, event.value)
             if event.value in own:
-                self._refuse(event, inner, f"repeated key; it is first given on line {self.result.lines[inner]}")
+                self._refuse(
+                    event, inner, f"repeated key; it is first given on line {self.result.lines[inner]}"
+                )
             self.result.lines[inner] = event.start_mark.line + 1
             own[event.value] = self._value(next(self.events), inner)
         merged = own.pop("<<", [])
@@ -215,4 +217,6 @@ _Dumper.add_representer(WrittenFloat, _represent_number)
 
 def dump_yaml(data: dict[str, Any]) -> str:
     """Text that `read_yaml` reads back as the same data."""
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+    return yaml.dump(
+        data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
+    )

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,4 +30,25 @@ CandidateOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 CaseArgument = Annotated[
     str, typer.Argument(metavar="CASE", help="A case file, or FILE::ID for one combination of a matrix.")
+]
+PathsArgument = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[PATH]...",
+        help="Case files, folders or FILE::ID. Default: cases/, or the bundled cases where there is none.",
+    ),
+]
+BaselineOption = Annotated[
+    Path | None, typer.Option(metavar="REPORT", help="Say what changed since this report.")
+]
+HistoryOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Keep runs in this folder, and use the latest as the baseline."),
+]
+FailOnOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LIST",
+        help="What makes the exit code 1: fail, flaky, new, fixed, skip, unverified, predicted. Default: fail,flaky.",
+    ),
 ]

@@ -16,7 +16,9 @@ from harness.judge.tf32 import TF32_EPSILON
 from harness.worker.numbers import EPSILON, Arrays, dtypes_of
 
 # A slip in the case's code, and no refusal of its input.
-_SLIP = re.compile(r"(NameError|UnboundLocalError|ImportError|ModuleNotFoundError|SyntaxError|AttributeError)\b")
+_SLIP = re.compile(
+    r"(NameError|UnboundLocalError|ImportError|ModuleNotFoundError|SyntaxError|AttributeError)\b"
+)
 _NO_REFUSAL = ("crash", "timeout", "device_fault", "environment", "out_of_memory", "kernel_compile")
 _RANDOM = (
     "random: the model drew random numbers, which differ between devices; "
@@ -35,7 +37,7 @@ class Reference:
 @dataclass
 class Run:
     failures: list[Failure] = field(default_factory=list)
-    comparison: Comparison | None = None
+    comparison: Comparison = field(default_factory=lambda: Comparison([]))
     notes: list[str] = field(default_factory=list)
     # Whether a clean run proves anything.
     shown: bool = True
@@ -69,19 +71,29 @@ class Assessor:
         for outcome in (reference and reference.outcome, candidate):
             run.notes = [*run.notes, *(outcome.notes if outcome else ())]
         for failure in run.failures:
-            blamed = candidate if candidate and failure.role != "reference" else reference and reference.outcome
+            blamed = (
+                candidate if candidate and failure.role != "reference" else reference and reference.outcome
+            )
             if blamed:
                 record = self.trial.record_of(blamed)
                 record.signature, record.message = failure.signature, failure.message[:500]
-        return replace(run, reference=reference, candidate=candidate, shown=run.shown and candidate is not None)
+        return replace(
+            run, reference=reference, candidate=candidate, shown=run.shown and candidate is not None
+        )
 
     def _errors(self, reference: Outcome | None, candidate: Outcome | None) -> list[Failure]:
-        ours = self.tagger.error(reference, "reference", "cpu") if reference and not reference.returned else None
+        ours = (
+            self.tagger.error(reference, "reference", "cpu") if reference and not reference.returned else None
+        )
         if candidate is None or candidate.returned:
             return [ours] if ours else []
         assert self.candidate
         theirs = self.tagger.error(candidate, "candidate", self.candidate.target.device)
-        if ours and ours.mode == theirs.mode and (ours.mode != "exception" or gist(ours.message) == gist(theirs.message)):
+        if (
+            ours
+            and ours.mode == theirs.mode
+            and (ours.mode != "exception" or gist(ours.message) == gist(theirs.message))
+        ):
             return [self.tagger.error(candidate, "both", self.candidate.target.device)]
         return [theirs, ours] if ours else [theirs]
 
@@ -95,7 +107,9 @@ class Assessor:
             if outcome.returned:
                 message = f"the {role} returned a result for an input that it must refuse"
                 run.failures.append(self.tagger.wrong(message, role, device, "forward", []))  # type: ignore[arg-type]
-            elif self.tagger.error(outcome, "both", device).mode in _NO_REFUSAL or _SLIP.match(outcome.message):
+            elif self.tagger.error(outcome, "both", device).mode in _NO_REFUSAL or _SLIP.match(
+                outcome.message
+            ):
                 faulty[role] = outcome
             else:
                 run.notes.append(f"refused: the {role} raised {outcome.message.splitlines()[0][:200]}")
@@ -123,32 +137,47 @@ class Assessor:
 
     def _against_reference(self, reference: Reference, candidate: Outcome | None, excuse_tf32: bool) -> Run:
         eager = reference.eager if reference.eager and reference.eager.returned else None
-        side, baseline = (replace(self.cpu, compiled=False), eager) if eager else (self.cpu, reference.outcome)
+        side, baseline = (
+            (replace(self.cpu, compiled=False), eager) if eager else (self.cpu, reference.outcome)
+        )
         on_cpu = self._compare(side, baseline, self.cpu, reference.outcome, False) if eager else Run()
         run = on_cpu
         if candidate and self.candidate:
             run = self._compare(side, baseline, self.candidate, candidate, excuse_tf32)
         comparison, device = run.comparison, self.candidate.target.device if self.candidate else "cpu"
         failures, compiled = [], "between compiled and eager"
-        if on_cpu.comparison and not on_cpu.comparison.ok:
-            if candidate and comparison and not comparison.ok:
+        if not on_cpu.comparison.ok:
+            if candidate and not comparison.ok:
                 failures = [self.tagger.mismatch(comparison, "both", device, compiled)]
             else:
-                run, failures = on_cpu, [self.tagger.mismatch(on_cpu.comparison, "reference", "cpu", compiled)]
-        elif comparison and not comparison.ok:
+                run, failures = (
+                    on_cpu,
+                    [self.tagger.mismatch(on_cpu.comparison, "reference", "cpu", compiled)],
+                )
+        elif not comparison.ok:
             on_reference = comparison.blames_reference
-            failures = [self.tagger.mismatch(comparison, *(("reference", "cpu") if on_reference else ("candidate", device)))]  # type: ignore[arg-type]
+            failures = [
+                self.tagger.mismatch(
+                    comparison, *(("reference", "cpu") if on_reference else ("candidate", device))
+                )
+            ]  # type: ignore[arg-type]
         notes = list(run.notes)
         if reference.eager and not eager:
-            notes.append(f"no_eager: it runs only when compiled; eager gave {gist(reference.eager.message)[:200]}")
+            notes.append(
+                f"no_eager: it runs only when compiled; eager gave {gist(reference.eager.message)[:200]}"
+            )
         run = replace(run, failures=failures, notes=notes)
         if not failures and self.spec.gradient and (self.spec.gradient.check or self._has_vjp(baseline)):
             return self._with_slopes(run, side, baseline, both=candidate is not None)
         return run
 
-    def _compare(self, side: Side, baseline: Outcome, subject: Side, outcome: Outcome, excuse_tf32: bool) -> Run:
+    def _compare(
+        self, side: Side, baseline: Outcome, subject: Side, outcome: Outcome, excuse_tf32: bool
+    ) -> Run:
         for known_side, known_baseline, known, excused, run in self._judged:
-            same = all_identical(known.results, outcome.results) and all_identical(known_baseline.results, baseline.results)
+            same = all_identical(known.results, outcome.results) and all_identical(
+                known_baseline.results, baseline.results
+            )
             if (known_side, excused) == (subject, excuse_tf32) and same:
                 return run
         ours, theirs = self._aligned(baseline, outcome)
@@ -164,7 +193,9 @@ class Assessor:
             if not tolerance:
                 escalation = Escalation(ours, self.trial.rerun(side, subject, ours), self.floor)
                 if excuse_tf32 and subject.target.device == "gpu" and "tf32" in self.trial.switches:
-                    escalation = replace(escalation, tf32="refused" if self.spec.precision == "float32" else "allowed")
+                    escalation = replace(
+                        escalation, tf32="refused" if self.spec.precision == "float32" else "allowed"
+                    )
                 comparison = escalation.compare(theirs)
             run = self._run_of(comparison, ours, theirs)
         self._judged = [*self._judged[-3:], (subject, baseline, outcome, excuse_tf32, run)]
@@ -172,7 +203,9 @@ class Assessor:
 
     def _run_of(self, comparison: Comparison, ours: Arrays, theirs: Arrays) -> Run:
         if self.spec.library == "script" and not comparison.diffs:
-            return Run(notes=["no_results: the script wrote no .npy file, so only its exit status was checked"])
+            return Run(
+                notes=["no_results: the script wrote no .npy file, so only its exit status was checked"]
+            )
         notes = comparison.notes if not self.spec.tolerance else allowance_notes(comparison.diffs)
         return Run([], comparison, notes, comparison.checked, compared=(ours, theirs))
 
@@ -185,17 +218,23 @@ class Assessor:
         if self.spec.library == "script" or (self.spec.library == "cupy" and not self._has_vjp(baseline)):
             return run
         slopes = self._slopes = self._slopes or self._measure_slopes(side, baseline)
-        if slopes.comparison is None or slopes.comparison.ok:
+        if slopes.comparison.ok:
             return replace(run, notes=[*run.notes, *slopes.notes])
         device = self.candidate.target.device if self.candidate and both else "cpu"
-        failure = self.tagger.mismatch(slopes.comparison, "both" if both else "reference", device, "from float64 finite differences")
-        diffs = {diff.name: diff for diff in (run.comparison.diffs if run.comparison else [])}
+        failure = self.tagger.mismatch(
+            slopes.comparison, "both" if both else "reference", device, "from float64 finite differences"
+        )
+        diffs = {diff.name: diff for diff in run.comparison.diffs}
         diffs.update({diff.name: diff for diff in slopes.comparison.diffs if not diff.ok})
         return replace(run, failures=[failure], comparison=Comparison(list(diffs.values())))
 
     def _measure_slopes(self, side: Side, baseline: Outcome) -> Run:
         outcome = self.trial.attempt(
-            side, purpose="finite differences", role="referee", float64=True, task="finite_differences",
+            side,
+            purpose="finite differences",
+            role="referee",
+            float64=True,
+            task="finite_differences",
             dtypes=dtypes_of(baseline.results),
         )
         if not outcome.returned:
@@ -207,7 +246,11 @@ class Assessor:
             diffs[diff.name] = diff
         unclear = [name for name, diff in diffs.items() if not diff.checked]
         note = f"gradient_unchecked: finite differences are unsteady for {', '.join(unclear[:4])}"
-        return Run(comparison=Comparison(list(diffs.values())), notes=[note] if unclear else ["gradient_checked"])
+        return Run(
+            comparison=Comparison(list(diffs.values())), notes=[note] if unclear else ["gradient_checked"]
+        )
 
     def _aligned(self, first: Outcome, second: Outcome) -> tuple[Arrays, Arrays]:
-        return self.trial.completed(first.results, second.results), self.trial.completed(second.results, first.results)
+        return self.trial.completed(first.results, second.results), self.trial.completed(
+            second.results, first.results
+        )

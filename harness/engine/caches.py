@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
@@ -32,9 +33,12 @@ class StagedCache:
         files = (path for path in self.live.rglob("*") if path.is_file() and not path.is_symlink())
         return [file for file in files if file.stat().st_size]
 
-    def damage(self, how: Literal["half", "empty"]) -> None:
-        for file in self.entries():
+    def damage(self, how: Literal["half", "empty"], names: str) -> bool:
+        """Whether there was any file to damage."""
+        files = [file for file in self.entries() if fnmatchcase(file.name, names)]
+        for file in files:
             os.truncate(file, file.stat().st_size // 2 if how == "half" else 0)
+        return bool(files)
 
     def keep(self) -> None:
         shutil.copytree(self.live, self._kept, symlinks=True, dirs_exist_ok=True)

@@ -19,14 +19,16 @@ _UNREPEATABLE = (
 
 def conclude(result: Result, runs: list[Run], expects: Sequence[Expect], device: Device | None) -> Run | None:
     """Fill in the result. Gives the run that its failure or its diffs come from."""
-    if len(runs) > 1 and all(run.failures and run.comparison and run.comparison.unrepeatable for run in runs):
+    if len(runs) > 1 and all(run.failures and run.comparison.unrepeatable for run in runs):
         runs = [Run(notes=[_UNREPEATABLE], shown=False) for _ in runs]
     failures = [run.failures for run in runs]
-    result.verdict, result.failure = decide(failures, expects, device, bool(runs) and all(run.shown for run in runs))
+    result.verdict, result.failure = decide(
+        failures, expects, device, bool(runs) and all(run.shown for run in runs)
+    )
     result.flakiness = flakiness(failures)
     chosen = next((run for run in runs if result.failure in run.failures), runs[0] if runs else None)
     if chosen:
-        result.diffs = chosen.comparison.diffs if chosen.comparison else []
+        result.diffs = chosen.comparison.diffs
         result.notes += chosen.notes
     if device is None and result.failure is None:
         result.notes.append("no_gpu: there is no GPU here, so the GPU side did not run")
@@ -46,14 +48,18 @@ def _variation_notes(runs: list[Run]) -> list[str]:
         return []
     if not any(run.failures for run in runs) or all(repeats(answers[0], other).ok for other in others):
         return ["nondeterministic"]
-    distinct = sum(not any(all_identical(answer, seen) for seen in answers[:i]) for i, answer in enumerate(answers))
+    distinct = sum(
+        not any(all_identical(answer, seen) for seen in answers[:i]) for i, answer in enumerate(answers)
+    )
     return [f"varies: its answers vary from run to run: {distinct} different ones in {len(answers)} runs"]
 
 
 def _reuse_notes(result: Result, runs: list[Run]) -> list[str]:
     """A failure that no fresh process shows may come from what ran before, as uninitialised memory does."""
     blamed = [
-        run.candidate if run.candidate and run.failures[0].role != "reference" else run.reference and run.reference.outcome
+        run.candidate
+        if run.candidate and run.failures[0].role != "reference"
+        else run.reference and run.reference.outcome
         for run in runs
         if run.failures
     ]

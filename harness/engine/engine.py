@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -42,11 +42,17 @@ class Engine:
         cards = gpus.visible_gpus() if self.device == "gpu" else []
         share = max(1, gpus.cores() // options.slots)
         self._room = min(_MOST_THREADS, max(1, gpus.room(cards, gpus.cores()) // options.slots))
-        self._pythonpath = list(read_project().pythonpath if options.pythonpath is None else options.pythonpath)
-        self._pool = Pool(cards[options.slot % len(cards)].selector if cards else None, min(share, _MOST_THREADS))
+        self._pythonpath = list(
+            read_project().pythonpath if options.pythonpath is None else options.pythonpath
+        )
+        self._pool = Pool(
+            cards[options.slot % len(cards)].selector if cards else None, min(share, _MOST_THREADS)
+        )
         self._threads = ThreadPoolExecutor(_MOST_THREADS)
         self._environments: dict[object, str] = {}
-        # By library, what its candidate worker had loaded.
+        # What is installed in the environments under test, and by library what its candidate had loaded.
+        self.packages: dict[str, str] = {}
+        self._listed: set[str] = set()
         self.loaded: dict[str, dict[str, str]] = {}
 
     def __enter__(self) -> Self:
@@ -59,14 +65,18 @@ class Engine:
         self._pool.close()
         self._threads.shutdown(cancel_futures=True)
 
-    def run(self, case: Case | InvalidCase, files: dict[str, bytes] | None = None, **overrides: Any) -> Result:
+    def run(
+        self, case: Case | InvalidCase, files: dict[str, bytes] | None = None, **overrides: Any
+    ) -> Result:
         """Judge a case. `files` receives what belongs beside the report.
 
         `overrides` are fields of `Job` for the candidate, such as an experiment's `switches`.
         """
         if isinstance(case, InvalidCase):
             note = f"invalid: {case.error}"
-            return Result(id=case.id, verdict="invalid", path=shown(case.path), line=case.error.line, notes=[note])
+            return Result(
+                id=case.id, verdict="invalid", path=shown(case.path), line=case.error.line, notes=[note]
+            )
         started, result = time.monotonic(), self._blank(case)
         if reason := self._reason_to_skip(case):
             result.notes.append(reason)
@@ -81,6 +91,7 @@ class Engine:
             result.attempts = [record for _, record in trial.log]
             if trial.loaded and not case.spec.env:
                 self.loaded[case.spec.library] = trial.loaded
+        self._list_packages(case)
         result.seconds = round(time.monotonic() - started, 3)
         return result
 
@@ -100,14 +111,14 @@ class Engine:
         variables, compiled = tuple(sorted(spec.env.items())), spec.compile is not None
         reference = os.path.abspath(self.options.reference_python or python)
         cpu = Side(Target(reference, spec.library, variables, "cpu", False), compiled)
-        return cpu, Side(Target(python, spec.library, variables, self.device, True), compiled) if self.device else None
+        return cpu, Side(
+            Target(python, spec.library, variables, self.device, True), compiled
+        ) if self.device else None
 
     def versions(self, case: Case, names: Iterable[str]) -> dict[str, str | None]:
         """The versions of distributions, as seen from inside the case's own environment."""
-        cpu, candidate = self.sides(case)
-        names = list(names)
         try:
-            return self._pool.server((candidate or cpu).target).versions(names)
+            return self._pool.server(self._under_test(case)).versions(names)
         except ServerLost:
             return {}
 
@@ -126,6 +137,17 @@ class Engine:
         if files is not None and chosen and result.failure:
             files.update(self._arrays_of(trial, result, chosen, cpu))
 
+    def _list_packages(self, case: Case) -> None:
+        target = self._under_test(case)
+        if target.python not in self._listed:
+            self._listed.add(target.python)
+            with suppress(ServerLost):
+                self.packages.update(self._pool.server(target).packages())
+
+    def _under_test(self, case: Case) -> Target:
+        cpu, candidate = self.sides(case)
+        return (candidate or cpu).target
+
     def _arrays_of(self, trial: Trial, result: Result, run: Run, cpu: Side) -> dict[str, bytes]:
         sides = {"reference": run.compared[0], "candidate": run.compared[1]}
         sides["exact"] = trial.recall(cpu.target, Probe("reference", float64=True)) or {}
@@ -137,7 +159,9 @@ class Engine:
             return f"draft: {spec.todo}"
         if spec.command:
             program, python = spec.command[0], self._python(case)
-            search = os.pathsep.join([os.path.dirname(python), spec.env.get("PATH", os.environ.get("PATH", ""))])
+            search = os.pathsep.join(
+                [os.path.dirname(python), spec.env.get("PATH", os.environ.get("PATH", ""))]
+            )
             if not shutil.which(case.path.parent / program if "/" in program else program, path=search):
                 return f"requires: the program {program!r} is not installed, or is not executable"
         # CuPy's CPU form is NumPy.
@@ -152,8 +176,7 @@ class Engine:
         return f"requires: {'; '.join(reasons)}" if reasons else None
 
     def _is_missing(self, case: Case) -> bool:
-        cpu, candidate = self.sides(case)
-        greeting = self._pool.server((candidate or cpu).target).greeting()
+        greeting = self._pool.server(self._under_test(case)).greeting()
         return case.spec.library == "cupy" or greeting.get("missing") == case.spec.library
 
     def _python(self, case: Case) -> str:
@@ -163,13 +186,19 @@ class Engine:
         if key not in self._environments:
             from harness.envs.build import environment_for
 
-            python = environment_for(self.options.requirements, library=key[0], requires=key[1], gpu=self.device == "gpu")
+            python = environment_for(
+                self.options.requirements, library=key[0], requires=key[1], gpu=self.device == "gpu"
+            )
             self._environments[key] = os.fspath(python)
         return self._environments[key]
 
     def _blank(self, case: Case) -> Result:
         spec, options, path = case.spec, self.options, shown(case.path)
-        words = ["gpucompat", "run", ("./" if path.startswith("-") else "") + path + (f"::{case.id}" if spec.matrix else "")]
+        words = [
+            "gpucompat",
+            "run",
+            ("./" if path.startswith("-") else "") + path + (f"::{case.id}" if spec.matrix else ""),
+        ]
         words += ["--candidate", "cpu"] if self.device == "cpu" else []
         words += ["--repeat", str(options.repeat)] if options.repeat else []
         words += ["--python", str(options.python)] if options.python else []
@@ -199,5 +228,7 @@ def run_case(
 
     `python` is the interpreter of the environment under test; by default, this one.
     """
-    with Engine(Options(candidate=candidate, repeat=repeat, python=Path(python) if python else None)) as engine:
+    with Engine(
+        Options(candidate=candidate, repeat=repeat, python=Path(python) if python else None)
+    ) as engine:
         return engine.run(case)

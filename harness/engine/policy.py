@@ -1,6 +1,6 @@
 """Which runs a case gets: warm for passes, fresh for failures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,7 +17,9 @@ _CACHE_WRITERS = 3
 
 
 class Policy:
-    def __init__(self, trial: Trial, cpu: Side, candidate: Side | None, threads: ThreadPoolExecutor, room: int) -> None:
+    def __init__(
+        self, trial: Trial, cpu: Side, candidate: Side | None, threads: ThreadPoolExecutor, room: int
+    ) -> None:
         self.trial, self.cpu, self.candidate, self.threads, self.room = trial, cpu, candidate, threads, room
         self.spec = trial.case.spec
         self.assessor = Assessor(trial, cpu, candidate)
@@ -103,7 +105,7 @@ class Policy:
             (filler,) = self._on_cache(1, "fill the cache")
             filled = bool(self.cache.entries())
             if state == "corrupt":
-                self.cache.damage(self.spec.cache.damage)
+                filled = self.cache.damage(self.spec.cache.damage, self.spec.cache.files)
             self.cache.keep()
             # Its success is no run of the case: it says nothing about the cache.
             if not filler.returned and repeat is None and self.spec.reference != "raises":
@@ -121,12 +123,17 @@ class Policy:
             self.runs.append(next((run for run in runs if run.failures), runs[-1]))
             filled |= state in ("cold", "shared") and bool(self.cache.entries())
         if not filled:
-            self.trial.notes.append(f"cache_empty: the case filled no cache, so `cache: {state}` tested nothing")
+            self.trial.notes.append(
+                f"cache_empty: the case filled no cache, so `cache: {state}` tested nothing"
+            )
 
     def _on_cache(self, count: int, purpose: str) -> list[Outcome]:
         """Attempts at the same moment, each in a fresh process on the staged cache."""
         assert self.candidate and self.cache
-        workers = [self._own(self.trial.worker(self.candidate, fresh=True, cache=self.cache.live)) for _ in range(count)]
+        workers = [
+            self._own(self.trial.worker(self.candidate, fresh=True, cache=self.cache.live))
+            for _ in range(count)
+        ]
         for worker in workers:
             worker.start()
         return [pending.result() for pending in [self._submit(worker, purpose) for worker in workers]]
@@ -156,8 +163,9 @@ class Policy:
         return any(run.failures for run in self.runs)
 
     def _revoke_lone_excuses(self) -> None:
-        passed: Sequence[Run] = [run for run in self.runs if not run.failures and run.comparison]
+        passed = [run.comparison for run in self.runs if not run.failures]
         for index, run in enumerate(self.runs):
-            ours = run.comparison
-            if ours and ours.ok and "tf32" in ours.notes and any(is_lone_excuse(ours, r.comparison) for r in passed if r.comparison):
+            if "tf32" in run.comparison.notes and any(
+                is_lone_excuse(run.comparison, other) for other in passed
+            ):
                 self.runs[index] = self.assessor.assess(run.reference, run.candidate, excuse_tf32=False)

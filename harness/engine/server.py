@@ -45,7 +45,9 @@ class ServerLost(Exception):
 
 
 class Server:
-    def __init__(self, python: str, library: str, variables: Mapping[str, str], folder: Path, threads: int) -> None:
+    def __init__(
+        self, python: str, library: str, variables: Mapping[str, str], folder: Path, threads: int
+    ) -> None:
         self.folder = folder
         self.last_used = time.monotonic()
         self._lock = threading.Lock()
@@ -90,6 +92,9 @@ class Server:
         if unknown := [name for name in names if name not in self._versions]:
             self._versions.update(self._ask({"do": "versions", "names": unknown}))
         return {name: self._versions[name] for name in names}
+
+    def packages(self) -> dict[str, str]:
+        return self._ask({"do": "packages"})
 
     def fork(self, request: dict[str, Any], text: str, descriptors: list[int]) -> int:
         """Fork a worker, having imported whatever slow modules `text` calls for."""

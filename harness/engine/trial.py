@@ -59,8 +59,12 @@ class Trial:
 
     def worker(self, side: Side, *, fresh: bool, cache: Path | None = None) -> Worker:
         spec = self.case.spec
-        text = " ".join([self.case.code, "gradient" * bool(spec.gradient), "compile" * (spec.compile is not None)])
-        return self.pool.fresh(side.target, text, cache) if fresh or cache else self.pool.warm(side.target, text)
+        text = " ".join(
+            [self.case.code, "gradient" * bool(spec.gradient), "compile" * (spec.compile is not None)]
+        )
+        return (
+            self.pool.fresh(side.target, text, cache) if fresh or cache else self.pool.warm(side.target, text)
+        )
 
     def attempt(
         self,
@@ -86,7 +90,9 @@ class Trial:
             self.pool.retire(candidates_only=True)
             outcome = self.attempt(side, None, purpose, on_setup, keep, **changes)
             if outcome.returned:
-                self.notes.append("retried_alone: it ran out of memory at first, and not with the device to itself")
+                self.notes.append(
+                    "retried_alone: it ran out of memory at first, and not with the device to itself"
+                )
         if outcome.kind == "mistake" and purpose == "run":
             raise Mistake(outcome.message)
         return outcome
@@ -121,16 +127,27 @@ class Trial:
 
     def recall(self, target: Target, probe: Probe) -> Arrays | None:
         """A further run's results, if it has been made."""
-        return next((kept for (side, p), kept in self._remembered.items() if (side.target, p) == (target, probe)), None)
+        return next(
+            (kept for (side, p), kept in self._remembered.items() if (side.target, p) == (target, probe)),
+            None,
+        )
 
     def forget(self, side: Side) -> None:
         """Drop what a process that is now in doubt has said."""
-        self._remembered = {key: value for key, value in self._remembered.items() if key[0].target != side.target}
+        self._remembered = {
+            key: value for key, value in self._remembered.items() if key[0].target != side.target
+        }
 
     def completed(self, results: Arrays, other: Arrays) -> Arrays:
         """`results`, with the first value of any state that only `other` has changed."""
-        unchanged = {name: "module" + name[len("state") :] for name in other if name.partition(".")[0] == "state"}
-        added = {name: self.arrays[key] for name, key in unchanged.items() if name not in results and key in self.arrays}
+        unchanged = {
+            name: "module" + name[len("state") :] for name in other if name.partition(".")[0] == "state"
+        }
+        added = {
+            name: self.arrays[key]
+            for name, key in unchanged.items()
+            if name not in results and key in self.arrays
+        }
         return {**results, **added} if added else results
 
     def record_of(self, outcome: Outcome) -> AttemptRecord:
@@ -156,7 +173,9 @@ class Trial:
         worker.reusable &= keep
         self.pool.put_back(side.target, worker)
         for text in ("message", "trace", "output"):
-            setattr(outcome, text, getattr(outcome, text).replace(job.code_file or "\0", self.tagger.code_file))
+            setattr(
+                outcome, text, getattr(outcome, text).replace(job.code_file or "\0", self.tagger.code_file)
+            )
         record = AttemptRecord.model_validate(
             {
                 "role": job.role,
@@ -173,7 +192,10 @@ class Trial:
         return outcome
 
     def _ran_out_of_memory(self, outcome: Outcome, side: Side) -> bool:
-        return not outcome.returned and self.tagger.error(outcome, "candidate", side.target.device).mode == "out_of_memory"
+        return (
+            not outcome.returned
+            and self.tagger.error(outcome, "candidate", side.target.device).mode == "out_of_memory"
+        )
 
     def _make_job(self, pythonpath: list[Path]) -> Job:
         case, spec = self.case, self.case.spec

@@ -31,7 +31,13 @@ class Worker:
     """Starts without waiting, so that several can take their devices at once."""
 
     def __init__(
-        self, server: Server, device: Device, variables: Mapping[str, str], cache: Path, shared_cache: bool, text: str
+        self,
+        server: Server,
+        device: Device,
+        variables: Mapping[str, str],
+        cache: Path,
+        shared_cache: bool,
+        text: str,
     ) -> None:
         self.server = server
         self.reusable = True
@@ -77,7 +83,13 @@ class Worker:
             self._output.drain()
             kind = "placement" if reply.get("kind") == "placement" else "start"
             self.reusable = False
-            return Outcome("raised", kind=kind, message=reply["message"], trace=reply["trace"], output=self._output.text())
+            return Outcome(
+                "raised",
+                kind=kind,
+                message=reply["message"],
+                trace=reply["trace"],
+                output=self._output.text(),
+            )
         self.loaded, self.switches = reply["loaded"], reply["switches"]
         return None
 
@@ -106,9 +118,14 @@ class Worker:
         except (EOFError, TimeoutError) as error:
             self._ended(outcome, error, timeout)
         if outcome.ending == "crashed" and "SIGKILL" in outcome.message and _oom_kills() > oom_kills:
-            outcome.kind, outcome.message = "oom_kill", "the kernel killed the process, because memory ran out"
+            outcome.kind, outcome.message = (
+                "oom_kill",
+                "the kernel killed the process, because memory ran out",
+            )
         if self._output.cut:
-            outcome.notes.append("output_cut: it printed more than 64 KiB, of which the start and the end are kept")
+            outcome.notes.append(
+                "output_cut: it printed more than 64 KiB, of which the start and the end are kept"
+            )
         outcome.seconds = time.monotonic() - started
         return outcome
 
@@ -143,11 +160,15 @@ class Worker:
             if reply["left_running"]:
                 outcome.notes.append("child_process: it left a process running, which was killed")
             if reply["changed"]:
-                outcome.details["changed"] = reply["changed"]
+                outcome.notes.append(
+                    f"changed_globals: it left {reply['changed']} changed, so its worker retired"
+                )
             return
         outcome.ending, outcome.kind = "raised", reply["kind"]
         # Text from a case may hold lone surrogates, which no file can.
-        outcome.message, outcome.trace = (reply[k].encode(errors="backslashreplace").decode() for k in ("message", "trace"))
+        outcome.message, outcome.trace = (
+            reply[k].encode(errors="backslashreplace").decode() for k in ("message", "trace")
+        )
         if reply["kind"] == "script":
             outcome.message = _ending(reply["status"], "the script")
             outcome.ending = "crashed" if reply["status"] < 0 else "raised"
@@ -210,7 +231,11 @@ def _ending(status: int | None, who: str) -> str:
         return f"{who} was lost with its server"
     if status >= 0:
         return f"{who} exited with status {status}"
-    name = signal.Signals(-status).name if -status in signal.Signals.__members__.values() else f"signal {-status}"
+    name = (
+        signal.Signals(-status).name
+        if -status in signal.Signals.__members__.values()
+        else f"signal {-status}"
+    )
     return f"{who} was killed by {name} ({signal.strsignal(-status)})"
 
 

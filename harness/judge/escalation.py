@@ -6,7 +6,14 @@ from typing import Literal
 import numpy as np
 
 from harness.judge import tf32
-from harness.judge.allowance import Finding, Referee, by_dtype, can_referee, dtype_allowance, same_but_for_signs
+from harness.judge.allowance import (
+    Finding,
+    Referee,
+    by_dtype,
+    can_referee,
+    dtype_allowance,
+    same_but_for_signs,
+)
 from harness.judge.compare import Comparison, allowance_notes, first_look
 from harness.judge.diffs import diff_of, misplaced
 from harness.judge.pair import Pair
@@ -38,30 +45,47 @@ class Escalation:
                 return self._strictly(candidate, tf32_off=False)
             strict = self._strictly(without, tf32_off=True)
             if not strict.ok:
-                return replace(strict, notes=[*strict.notes, "tf32_off: the figures are from a run with TF32 off"])
+                return replace(
+                    strict, notes=[*strict.notes, "tf32_off: the figures are from a run with TF32 off"]
+                )
             if self.tf32 == "refused":
                 return self._refuse(candidate, strict, list(moved))
             excused = tf32.excuse(self.reference, candidate, without, strict, self.rerun)
         if not all(diff.ok for diff in excused):
-            return Comparison(excused, ["beyond_tf32: a run with TF32 off agreed, but TF32's rounding cannot explain this much"])
-        return Comparison(excused, ["tf32", *allowance_notes([d for d in excused if d.checked]), *strict.notes])
+            return Comparison(
+                excused,
+                ["beyond_tf32: a run with TF32 off agreed, but TF32's rounding cannot explain this much"],
+            )
+        return Comparison(
+            excused, ["tf32", *allowance_notes([d for d in excused if d.checked]), *strict.notes]
+        )
 
     def _refuse(self, candidate: Arrays, strict: Comparison, moved: list[str]) -> Comparison:
         diffs = {diff.name: diff for diff in strict.diffs}
         exact = self.rerun(Probe("reference", float64=True)) or {}
         for name, pair in first_look(self.reference, candidate, self.floor)[1].items():
             # Not noise, and far worse than without TF32, so that a reordered sum is not taken for it.
-            if name in moved and diffs[name].checked and (pair.relative(pair.difference) or 1) > 4 * (diffs[name].error or 0):
-                diffs[name] = diff_of(name, pair, Finding(False, "tf32", dtype_allowance(pair)), exact.get(name))
+            if (
+                name in moved
+                and diffs[name].checked
+                and (pair.relative(pair.difference) or 1) > 4 * (diffs[name].error or 0)
+            ):
+                diffs[name] = diff_of(
+                    name, pair, Finding(False, "tf32", dtype_allowance(pair)), exact.get(name)
+                )
         if all(diff.ok for diff in diffs.values()):
             return strict
-        return Comparison(list(diffs.values()), ["tf32_refused: it agrees with TF32 off, and the case asks for float32"])
+        return Comparison(
+            list(diffs.values()), ["tf32_refused: it agrees with TF32 off, and the case asks for float32"]
+        )
 
     def _strictly(self, candidate: Arrays, tf32_off: bool) -> Comparison:
         diffs, pairs = first_look(self.reference, candidate, self.floor)
         refinable = any(pair.epsilon != EPSILON["float64"] for pair in pairs.values())
         exact = (self.rerun(Probe("reference", float64=True)) if refinable else None) or {}
-        nudged = (self.rerun(Probe("reference", float64=True, units=1, floor=self.floor)) if exact else None) or {}
+        nudged = (
+            self.rerun(Probe("reference", float64=True, units=1, floor=self.floor)) if exact else None
+        ) or {}
         findings: dict[str, Finding] = {}
         referees: dict[str, Referee] = {}
         for name, pair in pairs.items():
@@ -81,9 +105,13 @@ class Escalation:
             return Comparison(list(diffs.values()), allowance_notes(list(diffs.values())))
         notes = []
         if any(name in pairs and pairs[name].inexact and _only_signs_differ(pairs[name]) for name in wrong):
-            notes.append("signs: only signs differ; if these are a decomposition's vectors, return their product")
+            notes.append(
+                "signs: only signs differ; if these are a decomposition's vectors, return their product"
+            )
         unrepeatable = inquiry.unrepeatable.issuperset(wrong)
-        cpu_is_wrong = all(name in pairs and _sides_with_candidate(pairs[name], exact.get(name)) for name in wrong)
+        cpu_is_wrong = all(
+            name in pairs and _sides_with_candidate(pairs[name], exact.get(name)) for name in wrong
+        )
         return Comparison(list(diffs.values()), notes, unrepeatable or cpu_is_wrong, unrepeatable)
 
 
@@ -116,4 +144,6 @@ def _sides_with_candidate(pair: Pair, exact: np.ndarray | None) -> bool:
     if exact is None or not can_referee(pair, exact) or not np.isfinite(pair.candidate).all():
         return False
     ours, theirs = pair.gap(pair.reference, exact), pair.gap(pair.candidate, exact)
-    return pair.within(theirs, dtype_allowance(pair)) and (not pair.finite.all() or ours[0, 1] > 4 * theirs[0, 1])
+    return pair.within(theirs, dtype_allowance(pair)) and (
+        not pair.finite.all() or ours[0, 1] > 4 * theirs[0, 1]
+    )

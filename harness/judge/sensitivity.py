@@ -107,16 +107,22 @@ class Inquiry:
         runs = [self.rerun(Probe("reference", float64=True, units=k / 64, seed=1)) for k in (1, 2, 3)]
         first, second, third = (run or {} for run in runs)
         for name, array in exact.items():
-            if is_inexact(array) and all(name in run and run[name].shape == array.shape for run in (first, second, third)):
+            if is_inexact(array) and all(
+                name in run and run[name].shape == array.shape for run in (first, second, third)
+            ):
                 pair = Pair(first[name], third[name])
                 bend = pair.gap(first[name] + third[name], 2 * second[name])[0, 0]
                 # Against the largest gradient too: one that is zero in truth is all rounding.
-                if bend > max(0.1 * pair.difference[0, 0], 1e-11 * max(pair.scale[0, 0], largest_gradient(exact, name))):
+                if bend > max(
+                    0.1 * pair.difference[0, 0], 1e-11 * max(pair.scale[0, 0], largest_gradient(exact, name))
+                ):
                     return True
         return False
 
     def _come_back(self, suspects: dict[str, Suspect], float64: bool = False) -> list[str]:
-        wanted = {name: suspect.pair for name, suspect in suspects.items() if float64 or _may_be_fault(suspect)}
+        wanted = {
+            name: suspect.pair for name, suspect in suspects.items() if float64 or _may_be_fault(suspect)
+        }
         units = max(4.0, _FAR / self._coarsest())
         probe = Probe("reference", float64, units, self.floor)
         if float64:
@@ -134,11 +140,15 @@ class Inquiry:
 
     def _differences(self, probe: Probe, pairs: dict[str, Pair]) -> Arrays:
         ours = self.rerun(probe) or {}
-        theirs = self.rerun(replace(probe, side="candidate", tf32_off=self.tf32_off and not probe.float64)) or {}
+        theirs = (
+            self.rerun(replace(probe, side="candidate", tf32_off=self.tf32_off and not probe.float64)) or {}
+        )
         return {
             name: _signed(pair, ours[name], theirs[name])
             for name, pair in pairs.items()
-            if name in ours and name in theirs and ours[name].shape == theirs[name].shape == pair.reference.shape
+            if name in ours
+            and name in theirs
+            and ours[name].shape == theirs[name].shape == pair.reference.shape
         }
 
     def _coarsest(self) -> float:

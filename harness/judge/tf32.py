@@ -24,7 +24,9 @@ def moved_by_tf32(without: Arrays, default: Arrays) -> dict[str, Pair]:
     return {name: pair for name, pair in pairs.items() if misplaced(pair).any() or not by_dtype(pair).ok}
 
 
-def excuse(reference: Arrays, default: Arrays, without: Arrays, strict: Comparison, rerun: Rerun) -> list[Diff]:
+def excuse(
+    reference: Arrays, default: Arrays, without: Arrays, strict: Comparison, rerun: Rerun
+) -> list[Diff]:
     """The diffs of the default run, given `strict`: the run without TF32, which has passed."""
     diffs, pairs = first_look(reference, default)
     earlier = {diff.name: diff for diff in strict.diffs}
@@ -39,7 +41,11 @@ def excuse(reference: Arrays, default: Arrays, without: Arrays, strict: Comparis
         allowance = np.maximum(allowance, 2 * pair.gap(without.get(name, pair.reference), pair.reference))
         finite = not pair.inexact or not misplaced(pair).any()
         # The run without TF32 has checked the small elements, so the whole array's figures are enough.
-        return Finding(finite and pair.within(pair.gap(pair.reference, pair.candidate)[:1], allowance[:1]), "tf32", allowance)
+        return Finding(
+            finite and pair.within(pair.gap(pair.reference, pair.candidate)[:1], allowance[:1]),
+            "tf32",
+            allowance,
+        )
 
     open_ = list(pairs)
     for seed, sign in _NUDGES:

@@ -27,7 +27,9 @@ def unmet(requirements: Sequence[str], versions: Mapping[str, str | None]) -> li
         except InvalidVersion:
             met = not requirement.specifier
         if not met:
-            found.append(f"{requirement} is required, and {f'{version} is' if version else 'it is not'} installed")
+            found.append(
+                f"{requirement} is required, and {f'{version} is' if version else 'it is not'} installed"
+            )
     return found
 
 
@@ -36,9 +38,12 @@ def applies(
 ) -> bool:
     """Whether it is meant for this run. With no GPU (`device` None), it is, whatever its own device."""
     return (
-        device in (None, expect.device) or expect.device == "any"
-    ) and not unmet(expect.when, versions) and all(
-        combination[name] == wanted or combination[name] in listed(wanted) for name, wanted in expect.matrix.items()
+        (device in (None, expect.device) or expect.device == "any")
+        and not unmet(expect.when, versions)
+        and all(
+            combination[name] == wanted or combination[name] in listed(wanted)
+            for name, wanted in expect.matrix.items()
+        )
     )
 
 
@@ -52,7 +57,8 @@ def describes(expect: Expect, failure: Failure, device: Device | None) -> bool:
         return False
     globs = expect.diffs
     return globs is None or (
-        bool(failure.names) and all(any(name == g or fnmatchcase(name, g) for g in globs) for name in failure.names)
+        bool(failure.names)
+        and all(any(name == g or fnmatchcase(name, g) for g in globs) for name in failure.names)
     )
 
 

@@ -16,7 +16,7 @@ def describe_result(result: Result) -> str:
         lines.append(shorten(result.failure.message.strip(), 1500))
     wrong = [diff for diff in result.diffs if not diff.ok]
     device = result.failure.device if result.failure else "gpu"
-    lines += [f"{diff.name}: {_describe_diff(diff, device)}" for diff in wrong[:5]]
+    lines += [f"{diff.name}: {describe_diff(diff, device)}" for diff in wrong[:5]]
     if len(wrong) > 5:
         lines.append(f"and {len(wrong) - 5} more results differ")
     if result.flakiness.failures:
@@ -34,7 +34,7 @@ def describe_result(result: Result) -> str:
     return "\n".join(lines)
 
 
-def _describe_diff(diff: Diff, device: str) -> str:
+def describe_diff(diff: Diff, device: str) -> str:
     if diff.problem:
         return diff.problem
     text = f"{diff.differing} of {diff.size} elements differ"

@@ -80,7 +80,9 @@ def read_report(path: Path) -> Report:
     if not isinstance(data, dict) or not isinstance(data.get("format"), int) or "results" not in data:
         raise UsageError(f"{file} is not a gpucompat report: it lacks `format` or `results`")
     if data["format"] > FORMAT:
-        raise UsageError(f"{file} has format {data['format']}, and this release reads up to {FORMAT}: upgrade")
+        raise UsageError(
+            f"{file} has format {data['format']}, and this release reads up to {FORMAT}: upgrade"
+        )
     try:
         return Report.model_validate(data)
     except ValidationError as error:
@@ -88,8 +90,13 @@ def read_report(path: Path) -> Report:
         raise UsageError(f"{file} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
 
+def report_json(report: Report) -> str:
+    # Not pydantic's writer, which raises on a lone surrogate.
+    return json.dumps(report.model_dump(), allow_nan=False)
+
+
 def write_report(report: Report, file: Path) -> None:
-    write_whole(file, json.dumps(report.model_dump(), allow_nan=False).encode())
+    write_whole(file, report_json(report).encode())
 
 
 def write_whole(file: Path, content: bytes) -> None:

@@ -34,6 +34,8 @@ def case_imports(job: Job) -> Iterator[None]:
     folders = [job.folder, os.path.dirname(job.code_file)] if job.code_file else [job.folder]
     sys.path[:] = [*job.pythonpath, *path, *folders]
     os.chdir(job.folder)
+    # Bytecode is dated to the second, so after a quick `git checkout` it could stand for the old source.
+    sys.dont_write_bytecode = True
     try:
         yield
     finally:
@@ -55,7 +57,9 @@ def load_code(job: Job) -> types.ModuleType:
     return module
 
 
-def arguments_for(function: Callable[..., Any], offered: Mapping[str, Any], spare: list[str]) -> dict[str, Any]:
+def arguments_for(
+    function: Callable[..., Any], offered: Mapping[str, Any], spare: list[str]
+) -> dict[str, Any]:
     """What `function` asks for out of `offered`. A `**kwargs` gets the names in `spare`."""
     label = getattr(function, "__name__", "model")
     if not callable(function):

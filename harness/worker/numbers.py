@@ -47,7 +47,9 @@ def portable(array: np.ndarray) -> np.ndarray:
     """The array in a type that the wire carries: 8-bit floats and long doubles are converted."""
     if array.dtype.kind in "biu" or is_inexact(array):
         return array
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64 if array.itemsize > 8 else "f4")
+    return array.astype(
+        np.complex128 if array.dtype.kind == "c" else np.float64 if array.itemsize > 8 else "f4"
+    )
 
 
 def widen(array: np.ndarray) -> np.ndarray:

@@ -37,7 +37,6 @@ class Worker:
         except Exception as error:
             self._send(describe(error), {})
             return
-        self.watch.extend()
         self.watch.arm()
         switches = list(self.backend.switches if self.backend else script.SWITCHES)
         self._send({"event": "ready", "loaded": loaded, "switches": switches}, {})
@@ -86,7 +85,12 @@ class Worker:
 
 def describe(error: BaseException) -> dict[str, Any]:
     """An exception as a `raised` event."""
-    kinds = {CaseMistake: "mistake", PlacementError: "placement", SystemExit: "exit", script.ScriptExit: "script"}
+    kinds = {
+        CaseMistake: "mistake",
+        PlacementError: "placement",
+        SystemExit: "exit",
+        script.ScriptExit: "script",
+    }
     kind = next((name for cls, name in kinds.items() if isinstance(error, cls)), "error")
     frames = error.__traceback__
     while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_OWN_FOLDER):

@@ -6,6 +6,7 @@ import gc
 import json
 import os
 import platform
+import re
 import shutil
 import signal
 import socket
@@ -42,6 +43,8 @@ class Server:
                 reply = self._fork(request, *descriptors)
             elif request["do"] == "stop":
                 reply = self._stop(request["pid"])
+            elif request["do"] == "packages":
+                reply = installed_packages()
             else:
                 reply = {name: version_of(name) for name in request["names"]}
             self.control.send(json.dumps(reply).encode())
@@ -101,6 +104,17 @@ def version_of(name: str) -> str | None:
         with suppress(metadata.PackageNotFoundError):
             return metadata.version(candidate)
     return None
+
+
+def installed_packages() -> dict[str, str]:
+    """From the names of the metadata folders: reading each of them would take a hundred times as long."""
+    found = {"python": platform.python_version()}
+    for folder in filter(os.path.isdir, sys.path):
+        for entry in os.listdir(folder):
+            if entry.endswith(".dist-info"):
+                name, _, version = entry[: -len(".dist-info")].partition("-")
+                found.setdefault(re.sub(r"[_.]+", "-", name).lower(), version)
+    return found
 
 
 def main() -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import resource
 import signal
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class Watch:
         self._modules: set[str] = set()
         self._watched: set[int] = set()
         self._labels: list[str] = []
+        self._owners: list[object] = []
         self._live: list[Mapping[Any, Any]] = []
         self._copies: list[dict[Any, Any]] = []
         self._before: dict[str, Any] = {}
@@ -47,7 +49,10 @@ class Watch:
         return None
 
     def arm(self) -> None:
-        """Take the present switches as the ones that a case must leave behind."""
+        """Take the present state as the one that a case must leave behind."""
+        self.extend()
+        for index in self._differing():
+            self._copies[index] = dict(self._live[index])
         self._before = self._state()
 
     def change(self, code_file: str) -> str | None:
@@ -57,18 +62,24 @@ class Watch:
             if now.get(name, value) != value:
                 return name
         self._before = now  # a lazy import may have added switches
-        for index, live in enumerate(self._live):
+        for index in self._differing():
             copy = self._copies[index]
+            self._copies[index] = current = dict(self._live[index])
+            for key in copy.keys() | current.keys():
+                if self._is_patch(
+                    self._owners[index], key, copy.get(key, _MISSING), current.get(key, _MISSING)
+                ):
+                    return f"{self._labels[index]}.{key}"
+        return self.extend(code_file)
+
+    def _differing(self) -> Iterator[int]:
+        for index, live in enumerate(self._live):
             try:
-                if live == copy:
+                if live == self._copies[index]:
                     continue
             except Exception:  # a changed value that cannot be compared
                 pass
-            self._copies[index] = current = dict(live)
-            for key in copy.keys() | current.keys():
-                if self._is_patch(copy.get(key, _MISSING), current.get(key, _MISSING), live):
-                    return f"{self._labels[index]}.{key}"
-        return self.extend(code_file)
+            yield index
 
     def _watch_module(self, name: str, module: types.ModuleType) -> None:
         self._watch(name, vars(module), module)
@@ -84,17 +95,26 @@ class Watch:
         if id(owner) not in self._watched:
             self._watched.add(id(owner))
             self._labels.append(label)
+            self._owners.append(owner)
             self._live.append(live)
             self._copies.append(dict(live))
 
-    def _is_patch(self, old: Any, new: Any, holder: Mapping[Any, Any]) -> bool:
+    def _is_patch(self, owner: object, key: Any, old: Any, new: Any) -> bool:
         """Libraries fill in lazy values and caches all the time, so only functions count."""
         if old is new or not (callable(old) or callable(new)):
             return False
         if callable(old):
-            return new is not _MISSING or "__name__" in holder or "__module__" in holder
-        home = getattr(new, "__globals__", {}).get("__name__") or getattr(new, "__module__", None) or "builtins"
-        return isinstance(holder, types.MappingProxyType) or home.partition(".")[0] not in self._packages
+            return new is not _MISSING or not isinstance(owner, dict)  # a cache may drop an entry
+        if isinstance(owner, type):
+            return any(key in vars(base) for base in owner.__mro__[1:])  # it hides an inherited method
+        # A module that the library imports late registers its own rules, which is no patch.
+        function = new.func if type(new) is functools.partial else new
+        home = (
+            function.__globals__.get("__name__", "")
+            if type(function) is types.FunctionType
+            else type(function).__module__
+        )
+        return home.partition(".")[0] not in self._packages and not isinstance(function, type)
 
     def _state(self) -> dict[str, Any]:
         return {
@@ -103,7 +123,9 @@ class Watch:
             "the recursion limit": sys.getrecursionlimit(),
             "the memory limit": [resource.getrlimit(r) for r in (resource.RLIMIT_AS, resource.RLIMIT_DATA)],
             "a running timer": signal.getitimer(signal.ITIMER_REAL) != (0, 0),
-            "a running thread": sum(type(thread).__name__ != "_DummyThread" for thread in threading.enumerate()),
+            "a running thread": sum(
+                type(thread).__name__ != "_DummyThread" for thread in threading.enumerate()
+            ),
             "the standard streams": (id(sys.stdin), id(sys.stdout), id(sys.stderr)),
             **self._switches(),
         }

@@ -1,15 +1,12 @@
 """`gpucompat check`"""
 
-from typing import Annotated
-
 import typer
 
+from harness.cli.options import PathsArgument
 from harness.words import Exit, UnableError
 
 
-def command(
-    paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Case files or folders.")] = None,
-) -> None:
+def command(paths: PathsArgument = None) -> None:
     """Validate cases without running any of their code."""
     from harness.case.case import InvalidCase
     from harness.case.loader import load_entries

@@ -69,10 +69,12 @@ class JaxBackend:
 
     def precision(self, job: Job, values: Arrays) -> AbstractContextManager[Any]:
         # Without x64, JAX silently cuts 64-bit inputs to 32 bits.
-        if not job.float64 and not any(_needs_x64(array, name in job.declared) for name, array in values.items()):
+        if not job.float64 and not any(
+            _needs_x64(array, name in job.declared) for name, array in values.items()
+        ):
             return nullcontext()
-        enable = getattr(jax, "enable_x64", None) or import_module("jax.experimental").enable_x64
-        return enable(True)  # type: ignore[no-any-return]
+        home = jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")
+        return home.enable_x64(True)  # type: ignore[no-any-return]
 
     def seed(self, seed: int) -> None:
         """JAX has no global generator."""
@@ -193,7 +195,9 @@ def _inexact(outputs: Named) -> Named:
 def _branches(node: Any) -> Any:
     children = trees.branches(node)
     if children is None and not jax.tree_util.all_leaves([node]) and node is not None:
-        return [(jax_modules.dotted(path), leaf) for path, leaf in jax.tree_util.tree_flatten_with_path(node)[0]]
+        return [
+            (jax_modules.dotted(path), leaf) for path, leaf in jax.tree_util.tree_flatten_with_path(node)[0]
+        ]
     return children
 
 

@@ -31,7 +31,12 @@ _READERS: dict[str, Callable[[], Any]] = {
     "torch.library": lambda: (len(torch.library._defs), len(torch.library._impls)),
     "torch.backends.mkldnn": lambda: torch.backends.mkldnn.enabled,
     "torch.backends.mha": lambda: torch.backends.mha.get_fastpath_enabled(),
-    "torch.backends.cudnn": lambda: (_CUDNN.enabled, _CUDNN.benchmark, _CUDNN.deterministic, _CUDNN.allow_tf32),
+    "torch.backends.cudnn": lambda: (
+        _CUDNN.enabled,
+        _CUDNN.benchmark,
+        _CUDNN.deterministic,
+        _CUDNN.allow_tf32,
+    ),
     "torch.backends.cuda.matmul": lambda: (
         _CUDA.matmul.allow_tf32,
         _CUDA.matmul.allow_fp16_reduced_precision_reduction,
@@ -45,7 +50,9 @@ _READERS: dict[str, Callable[[], Any]] = {
         _CUDA.cudnn_sdp_enabled(),
     ),
     "torch.backends.cuda.preferred_linalg_library": lambda: str(_CUDA.preferred_linalg_library()),
-    "torch.cuda.set_sync_debug_mode": lambda: torch.cuda.is_initialized() and torch.cuda.get_sync_debug_mode(),
+    "torch.cuda.set_sync_debug_mode": lambda: (
+        torch.cuda.is_initialized() and torch.cuda.get_sync_debug_mode()
+    ),
     "torch.cuda.set_stream": lambda: torch.cuda.is_initialized() and torch.cuda.current_stream().cuda_stream,
 }
 _CONFIGS = ("torch._dynamo.config", "torch._inductor.config", "torch._functorch.config")

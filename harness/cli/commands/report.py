@@ -1,0 +1,46 @@
+"""`gpucompat report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import BaselineOption, FailOnOption, HistoryOption, JsonOption
+
+
+def command(
+    sources: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The folders of runs or shards.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Where the reports go. Default: the one folder given, or a new one."
+        ),
+    ] = None,
+    baseline: BaselineOption = None,
+    history: HistoryOption = None,
+    fail_on: FailOnOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Merge shards, or recover a killed run, and render the reports again."""
+    from harness.cli.console import RunConsole
+    from harness.project import parse_fail_on, read_project
+    from harness.report.exits import exit_code
+    from harness.report.finish import finish_report
+    from harness.report.history import History
+    from harness.report.journal import new_folder, recover
+    from harness.report.merge import copy_files, merge
+    from harness.report.record import read_report
+
+    failing = read_project().fail_on if fail_on is None else parse_fail_on(fail_on)
+    earlier = read_report(baseline) if baseline else None
+    parts = [recover(source) for source in sources]
+    folders = [source if source.is_dir() else source.parent for source in sources]
+    merged = merge(parts)
+    # Never over a shard, which a later merge still needs as it is.
+    in_place = len(parts) == 1 and parts[0].shard is None and sources[0].is_dir()
+    out = out or (folders[0] if in_place else new_folder())
+    for part, folder in zip(parts, folders, strict=True):
+        copy_files(part, folder, out)
+    finish_report(merged, out, earlier, History(history) if history else None)
+    RunConsole(as_json).conclude(merged, out)
+    raise typer.Exit(exit_code(merged, failing))

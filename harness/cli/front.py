@@ -1,0 +1,65 @@
+"""`gpucompat run` as a thin front on the pytest plugin."""
+
+import io
+import os
+from contextlib import redirect_stderr, redirect_stdout
+from unittest import mock
+
+import pytest
+
+from harness.cli.console import RunConsole
+from harness.judge.result import Result
+from harness.session.session import Observer
+from harness.words import UnableError
+
+# Nothing of the surrounding project's pytest set-up applies. Each option is one word, because xdist
+# rewrites any argument that names an existing path.
+_BARE_PYTEST = [
+    f"--config-file={os.devnull}",
+    "--disable-plugin-autoload",
+    "--noconftest",
+    "--assert=plain",
+    "--capture=no",
+    "--tb=no",
+    "--no-summary",
+    "-qq",
+    "-pharness.plugin",
+    *(f"-pno:{name}" for name in ("cacheprovider", "faulthandler", "logging", "stepwise", "warnings")),
+]
+
+
+class _Shown(Observer):
+    def __init__(self, console: RunConsole) -> None:
+        self.console = console
+
+    def begin(self, total: int) -> None:
+        self.console.begin(total)
+
+    def advance(self, result: Result) -> None:
+        self.console.advance(result)
+
+
+def run_plugin(arguments: list[str], as_json: bool) -> Observer:
+    console = RunConsole(as_json)
+    observer, printed = _Shown(console), io.StringIO()
+    try:
+        with redirect_stdout(printed), redirect_stderr(printed), mock.patch.dict(os.environ):
+            for name in (
+                "PYTEST_ADDOPTS",
+                "PYTEST_PLUGINS",
+                "PYTEST_XDIST_WORKER",
+                "PYTEST_XDIST_AUTO_NUM_WORKERS",
+            ):
+                os.environ.pop(name, None)
+            status = pytest.main([*_BARE_PYTEST, *arguments], plugins=[observer])
+    finally:
+        console.stop()
+    if observer.error:
+        raise observer.error
+    last_words = "\n".join(printed.getvalue().strip().splitlines()[-15:])
+    if observer.report is None or observer.folder is None:
+        raise UnableError(f"the run ended before any report was written:\n{last_words}")
+    if status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR) and not observer.report.notes:
+        observer.report.notes.append(last_words)
+    console.conclude(observer.report, observer.folder)
+    return observer

@@ -1,0 +1,139 @@
+"""The pytest plugin. pytest loads it in every project, so it imports the rest only once it meets a case."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from harness.session.session import CaseSession
+
+_SUFFIXES = (".yaml", ".yml")
+_TELLTALE_KEYS = re.compile(
+    rb"""^(?:\xef\xbb\xbf)?["']?(library|inputs|code|command|gradient)["']?\s*:""", re.MULTILINE
+)
+_OPTIONS = {
+    "cases": ("append", "PATH", "Run these case files or folders, and collect nothing else."),
+    "out": ("store", "DIR", "Where the reports go. Default: a new folder under reports/."),
+    "candidate": ("store", "auto|gpu|cpu", "Where the candidate runs."),
+    "repeat": ("store", "N", "Run each case N times, in fresh processes."),
+    "keyword": ("store", "EXPR", "Only cases whose id, title or tags match."),
+    "tag": ("append", "TAG", "Only cases with one of these tags."),
+    "library": ("append", "NAME", "Only cases of these libraries."),
+    "shard": ("store", "I/N", "Only the I-th of N parts, counted from 1."),
+    "durations": ("store", "REPORT", "Balance the shards by this report's durations."),
+    "with": ("append", "REQ", "Run in an environment that has this requirement."),
+    "python": ("store", "PATH", "Run in this interpreter's environment."),
+    "baseline": ("store", "REPORT", "Say what changed since this report."),
+    "history": ("store", "DIR", "Keep runs in this folder, and use the latest as the baseline."),
+    "fail-on": ("store", "LIST", "What makes the exit code 1."),
+    "last-failed": ("store_true", None, "Only the cases that failed last time."),
+    "explain": ("store_true", None, "Find the cause of each new failure by experiment."),
+}
+_SESSION = "gpucompat-session"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("gpucompat")
+    for name, (action, metavar, text) in _OPTIONS.items():
+        group.addoption(
+            f"--gpucompat-{name}", action=action, help=text, **({"metavar": metavar} if metavar else {})
+        )
+
+
+def case_session(config: pytest.Config) -> "CaseSession":
+    from harness.session.session import CaseSession
+
+    if not config.pluginmanager.has_plugin(_SESSION):
+        CaseSession.create(config).register(_SESSION)
+    return config.pluginmanager.get_plugin(_SESSION)  # type: ignore[return-value]
+
+
+def _is_asked_for(config: pytest.Config) -> bool:
+    return any(config.getoption(f"--gpucompat-{name}") for name in _OPTIONS)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    if _is_asked_for(session.config):
+        case_session(session.config).start()
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix.lower() in _SUFFIXES and _is_case(file_path, parent.config):
+        return case_session(parent.config).collect(file_path, parent)
+    return None
+
+
+def _is_case(path: Path, config: pytest.Config) -> bool:
+    """Other YAML files are left alone, but a broken file among cases must be reported and not passed over."""
+    if path.name.startswith("."):
+        return False
+    if _looks_like_case(path):
+        return True
+    named = [Path(os.path.abspath(argument.partition("::")[0])) for argument in config.args]
+    if (
+        _is_asked_for(config)
+        and config.args_source == config.ArgsSource.ARGS
+        and any(map(path.is_relative_to, named))
+    ):
+        return True
+    inside = [folder for folder in path.parents if folder.name == "cases"]
+    if any(
+        _holds_cases(folder)
+        for folder in inside
+        if any(map(folder.is_relative_to, [config.rootpath, *named]))
+    ):
+        return True
+    return any(map(path.is_relative_to, _configured_folders(config.rootpath)))
+
+
+def _looks_like_case(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            keys = set(_TELLTALE_KEYS.findall(file.read(1 << 20).replace(b"\0", b"")))
+    except OSError:
+        return False
+    return len(keys) >= 2 and bool(keys & {b"library", b"code"})
+
+
+@cache
+def _holds_cases(folder: Path) -> bool:
+    return any(path.suffix.lower() in _SUFFIXES and _looks_like_case(path) for path in folder.rglob("*"))
+
+
+@cache
+def _configured_folders(root: Path) -> list[Path]:
+    file = root / "pyproject.toml"
+    if not file.is_file() or b"tool.gpucompat" not in file.read_bytes():
+        return []
+    from harness.project import read_project
+
+    return read_project(root).cases
+
+
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    named = (Path(argument.partition("::")[0]) for argument in config.args)
+    if not _is_asked_for(config) and not any("cases" in path.parts and _holds_cases(path) for path in named):
+        return None
+    from harness.engine import gpus
+
+    cards = [] if config.getoption("--gpucompat-candidate") == "cpu" else gpus.visible_gpus()
+    return gpus.room(cards, gpus.cores())
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    from harness.session.nodes import connect
+
+    connect(node, node.config.pluginmanager.get_plugin(_SESSION))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_node_collection_finished(node: Any) -> None:
+    if node.gpucompat_manifests:
+        case_session(node.config).take_manifest(node.gpucompat_manifests[0])

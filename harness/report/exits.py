@@ -1,0 +1,41 @@
+"""From a report to an exit code."""
+
+import re
+from collections.abc import Set
+
+from harness.judge.result import Result
+from harness.report.overview import FAILING, is_incomplete
+from harness.report.record import Report
+from harness.words import Exit, FailOn
+
+GIT_GOOD, GIT_BAD, GIT_SKIP = 0, 1, 125
+_UNBUILDABLE = re.compile(r"(ImportError|ModuleNotFoundError|SyntaxError|IndentationError|TabError)\b")
+
+
+def exit_code(report: Report, fail_on: Set[FailOn]) -> Exit:
+    verdicts = {result.verdict for result in report.results}
+    # One shard may well hold only skipped cases; the merge judges the whole.
+    if is_incomplete(report) or (verdicts == {"skip"} and (report.shard is None or report.shard.count == 1)):
+        return Exit.UNABLE
+    if "invalid" in verdicts:
+        return Exit.USAGE
+    return Exit.FAILED if any(_happenings(result) & fail_on for result in report.results) else Exit.OK
+
+
+def git_bisect_code(report: Report) -> int:
+    """For `git bisect run`. `expect` is ignored, and a commit that cannot be tested is skipped."""
+    failures = [result.failure for result in report.results if result.failure]
+    broken = [f for f in failures if f.mode == "environment" or _UNBUILDABLE.match(f.message)]
+    if len(broken) < len(failures):
+        return GIT_BAD
+    clean = report.results and all(result.verdict in ("pass", "fixed") for result in report.results)
+    return GIT_GOOD if clean and not is_incomplete(report) else GIT_SKIP
+
+
+def _happenings(result: Result) -> set[str]:
+    found = {str(result.verdict)}
+    if result.verdict in FAILING and result.change == "new":
+        found.add("new")
+    if result.predicted and not result.predicted_known:
+        found.add("predicted")
+    return found

@@ -1,0 +1,33 @@
+"""The last steps of a run or a merge: hold it against the past, write the reports, and add it to the history."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from harness.report.baseline import apply_baseline
+from harness.report.history import History
+from harness.report.record import REPORT_NAME, Report, write_report
+from harness.report.render import write_reports
+from harness.words import UnableError
+
+
+def finish_report(report: Report, folder: Path, baseline: Report | None, history: History | None) -> bool:
+    """Whether it was all written. If not, the report is marked incomplete and a note says why."""
+    # A report that is only rendered again keeps what it was held against.
+    if baseline or history or report.baseline is None:
+        apply_baseline(report, baseline or (history.baseline_for(report) if history else None))
+    if history:
+        history.annotate(report)
+    try:
+        write_reports(report, folder)
+        # A shard leaves that to the merge: another shard, not yet started, must balance by the same history.
+        if history and report.shard is None:
+            history.add(report)
+    except (OSError, UnableError) as error:
+        report.complete = False
+        report.notes.append(
+            f"cannot write to {folder}: {error.strerror}" if isinstance(error, OSError) else str(error)
+        )
+        with suppress(OSError):
+            write_report(report, folder / REPORT_NAME)
+        return False
+    return True

@@ -1,0 +1,81 @@
+"""Joins the reports of shards or of separate runs into one."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.report.environment import combine
+from harness.report.record import Report
+from harness.words import UsageError
+
+
+def merge(reports: Sequence[Report]) -> Report:
+    notes = list(dict.fromkeys(note for report in reports for note in report.notes))
+    results = [result for report in reports for result in report.results]
+    if twice := [name for name, count in Counter(result.id for result in results).items() if count > 1]:
+        raise UsageError(
+            f"{len(twice)} cases, such as {twice[0]}, have a result in more than one report; "
+            "give each shard once, and let all shards see the same durations"
+        )
+    gaps = _gaps(reports)
+    done = {result.id for result in results}
+    missing = [name for report in reports for name in report.missing if name not in done]
+    # An empty shard has started no worker, so it knows little about its machine.
+    environments = [report.environment for report in reports if report.results] or [reports[0].environment]
+    merged = reports[0].model_copy()
+    merged.environment = combine(environments, notes)
+    merged.results, merged.missing, merged.notes = results, list(dict.fromkeys(missing)), [*notes, *gaps]
+    merged.deselected = sorted(
+        {name for report in reports for name in report.deselected} - done - set(missing)
+    )
+    merged.complete = all(report.complete for report in reports) and not gaps
+    merged.started = min(report.started for report in reports)
+    merged.seconds = max(report.seconds for report in reports)
+    merged.shard = None
+    if len(reports) > 1 and all(report.baseline for report in reports) and merged.baseline:
+        lists = [report.baseline for report in reports if report.baseline]
+        merged.baseline = merged.baseline.model_copy(
+            update={
+                "vanished": sorted({name for found in lists for name in found.vanished} - done),
+                "newly_skipped": sorted({name for found in lists for name in found.newly_skipped}),
+            }
+        )
+    return merged
+
+
+def copy_files(report: Report, source: Path, target: Path) -> None:
+    """Bring along the saved arrays and scripts that the report links to."""
+    source, target = source.resolve(), target.resolve()
+    if source == target:
+        return
+    for result in report.results:
+        scripts = [result.script, str(Path(result.script).with_suffix(".md"))] if result.script else []
+        for name in [*scripts, *(diff.arrays for diff in result.diffs if diff.arrays)]:
+            origin, copy = (source / name).resolve(), (target / name).resolve()
+            # A report is data from elsewhere, and may not name files outside its folder.
+            if origin.is_relative_to(source) and copy.is_relative_to(target) and origin.is_file():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(origin, copy)
+
+
+def _gaps(reports: Sequence[Report]) -> list[str]:
+    sharded = [(report, report.shard) for report in reports if report.shard]
+    if not sharded:
+        return []
+    first = sharded[0][1]
+    if any((shard.count, shard.suite) != (first.count, first.suite) for _, shard in sharded):
+        return [
+            "the shards are not of one run: they split different cases, or into different numbers of parts"
+        ]
+    present = {shard.index for _, shard in sharded}
+    if absent := [index for index in range(1, first.count + 1) if index not in present]:
+        return [f"shard {index}/{first.count} is missing" for index in absent[:20]]
+    held = {
+        name for report, _ in sharded for name in (*report.missing, *(result.id for result in report.results))
+    }
+    if len(held) < first.cases:
+        return [
+            f"the shards hold {len(held)} of {first.cases} cases: they were balanced by different durations"
+        ]
+    return []

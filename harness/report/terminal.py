@@ -1,0 +1,142 @@
+"""The report as lines for a terminal. Every line is plain text: a case's words never act as markup."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness.case.errors import shown
+from harness.judge.result import Diff, Failure, Result
+from harness.report.describe import describe_diff
+from harness.report.escape import printable, shorten
+from harness.report.overview import count_verdicts, gpu_caveat, group_by_signature, headline
+from harness.report.record import Report
+
+_MOST_DIFFS = 8
+_MOST_MESSAGE_LINES = 8
+# Said once for the whole run.
+_COMMON_NOTES = ("no_gpu",)
+
+
+def result_line(result: Result) -> str:
+    line = f"{result.verdict.upper():<5} {result.id}"
+    if failure := result.failure:
+        counts = result.flakiness
+        line += f"   {_tags(failure)} · {counts.failures} of {counts.runs} runs"
+    elif result.predicted:
+        line += f"   predicted{' as expected' if result.predicted_known else ''}: {_tags(result.predicted)}"
+    elif result.verdict in ("skip", "unverified"):
+        line += "".join(f"   {note}" for note in _notes(result)[:1])
+    elif result.verdict != "invalid" and _notes(result):
+        line += f"   ({', '.join(dict.fromkeys(note.partition(':')[0] for note in _notes(result)))})"
+    return " ".join(printable(line).split("\n"))
+
+
+def explain_result(result: Result) -> list[str]:
+    """A result's line, and under it all that is needed to act on it."""
+    if result.verdict == "invalid":
+        return [result_line(result), *_indented(note.removeprefix("invalid: ") for note in result.notes)]
+    failure = result.failure or result.predicted
+    lines = [(failure and failure.location) or f"{result.path}:{result.line}"]
+    if failure and (not failure.names or failure.role != "candidate"):
+        message = shorten(failure.message, 1200).splitlines()
+        lines += [*message[:_MOST_MESSAGE_LINES], *(["..."] if len(message) > _MOST_MESSAGE_LINES else [])]
+    if result.failure:
+        lines += _diff_lines(result.diffs, result.failure)
+    if result.verdict == "flaky" or result.flakiness.runs > 4:
+        rates = result.flakiness.signatures
+        lines += [
+            f"rate:    {r.failures} of {r.runs}, 95% interval {r.rate_low:.1%} to {r.rate_high:.1%}: {signature}"
+            for signature, r in rates.items()
+        ]
+    if result.verdict == "fixed":
+        lines.append("its `expect` applies, but it passes: remove that, or limit it with `when`")
+    lines += [f"note:    {note}" for note in _notes(result)]
+    if found := result.explanation:
+        lines += [f"cured:   {e.switch}: {e.workaround}" for e in found.experiments if e.effect == "cures"]
+        lines += [f"first:   {found.first_difference}"] if found.first_difference else []
+    return [result_line(result), *_indented([*lines, f"again:   {result.again}"])]
+
+
+def problem_lines(report: Report) -> list[str]:
+    """What needs attention. Errors with one signature are told once, since they have one cause."""
+    lines: list[str] = []
+    for group in group_by_signature([r for r in report.results if r.verdict in ("fail", "flaky")]):
+        # Mismatches share a signature when the same names differ, and each has its own figures.
+        told = group[:20] if group[0].failure and group[0].failure.names else group[:1]
+        for result in told:
+            lines += ["", *explain_result(result)]
+        if rest := [result.id for result in group[len(told) :]]:
+            lines += _indented([f"same:    {_listing(rest)}"])
+    for result in report.results:
+        if result.verdict in ("invalid", "fixed") or (result.predicted and not result.predicted_known):
+            lines += ["", *explain_result(result)]
+    return lines
+
+
+def closing_lines(report: Report, folder: Path) -> list[str]:
+    lines = [*report.notes]
+    if report.missing:
+        lines.append(f"no result for {len(report.missing)} cases: {_listing(report.missing)}")
+    if baseline := report.baseline:
+        changed = [
+            f"{name} {then or 'absent'} → {now or 'absent'}"
+            for name, (then, now) in baseline.versions.items()
+        ]
+        listings = {
+            "new failures": [r.id for r in report.results if r.change == "new"],
+            "recovered": [r.id for r in report.results if r.change == "recovered"],
+            "vanished": baseline.vanished,
+            "began to skip": baseline.newly_skipped,
+            "flips between runs": [r.id for r in report.results if r.history and r.history.flips],
+            "versions changed": changed,
+        }
+        lines += [f"{label}: {_listing(names)}" for label, names in listings.items() if names]
+        lines += [] if listings["new failures"] else ["Nothing is new since the baseline."]
+    lines += filter(None, [gpu_caveat(report)])
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in count_verdicts(report).items())
+    lines += [
+        f"{headline(report)[1]}: {counts or '0 cases'} in {report.seconds:.1f} s",
+        f"reports: {shown(folder.absolute())}",
+    ]
+    return [printable(line) for line in lines]
+
+
+def _tags(failure: Failure) -> str:
+    place = "both targets" if failure.role == "both" else failure.device
+    place += " (reference)" if failure.role == "reference" else ""
+    parts = [failure.mode, failure.component, f"{failure.library} on {place}", failure.phase]
+    return " · ".join(part for part in parts if part != "unknown")
+
+
+def _diff_lines(diffs: list[Diff], failure: Failure) -> list[str]:
+    # Outputs always, since that they agree is half the diagnosis.
+    told = [
+        diff for diff in diffs if not diff.ok or diff.name.startswith("output") or len(diffs) <= _MOST_DIFFS
+    ]
+    told = sorted(sorted(told, key=lambda diff: diff.ok)[:_MOST_DIFFS], key=diffs.index)
+    width = max([7, *(len(diff.name) for diff in told)]) + 1
+    lines = [f"{d.name:<{width}} {'agrees' if d.ok else describe_diff(d, failure.device)}" for d in told]
+    wrong = [diff for diff in diffs if not diff.ok]
+    if hidden := len(diffs) - len(told):
+        lines.append(f"and {hidden} more results, of which {sum(diff not in told for diff in wrong)} differ")
+    if wrong and wrong[0].nearer in ("reference", "candidate"):
+        lines.append(f"nearer:  the {wrong[0].nearer} is nearer the float64 value")
+    if wrong and all(diff.atol is not None for diff in wrong):
+        rtol, atol = (max(getattr(diff, name) for diff in wrong) for name in ("rtol", "atol"))
+        lines.append(f"passes:  only with tolerance: {{rtol: {rtol:g}, atol: {atol:g}}}")
+    return lines
+
+
+def _notes(result: Result) -> list[str]:
+    return [note for note in result.notes if not note.startswith(_COMMON_NOTES)]
+
+
+def _listing(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    # A CI runner obeys a line that starts with `::` or holds `##[`, whatever its indent.
+    parts = (part for line in lines for part in printable(line).split("\n"))
+    return [
+        f"  {'> ' if part.lstrip().startswith('::') else ''}{part}".replace("##[", "## [") for part in parts
+    ]

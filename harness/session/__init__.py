@@ -1,0 +1,1 @@
+"""The pytest side: selecting cases, running them as items, and recording the results."""

@@ -1,0 +1,50 @@
+"""What earlier runs say about this one: its baseline, its cases' durations, and what failed last."""
+
+from pathlib import Path
+
+from harness.report.baseline import signatures_of
+from harness.report.history import History
+from harness.report.journal import DEFAULT_FOLDER
+from harness.report.overview import FAILING
+from harness.report.record import REPORT_NAME, Report, read_report
+from harness.session.settings import Settings
+from harness.words import UsageError
+
+
+class Past:
+    """Reads all of it at once, before this run writes anything: the baseline may be in the output folder."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.history = History(settings.history) if settings.history else None
+        self.baseline = read_report(settings.baseline) if settings.baseline else None
+        self.durations = self._durations(settings) if settings.shard else {}
+        self.failed = sorted(self._failed(settings.out)) if settings.last_failed else None
+
+    def old_signatures(self, coming: Report) -> dict[str, list[str]]:
+        baseline = self.baseline or (self.history.baseline_for(coming) if self.history else None)
+        return {
+            result.id: signatures_of(result)
+            for result in (baseline.results if baseline else ())
+            if result.failure
+        }
+
+    def _durations(self, settings: Settings) -> dict[str, float]:
+        if report := read_report(settings.durations) if settings.durations else self.baseline:
+            return {result.id: result.seconds for result in report.results if result.seconds}
+        return self.history.durations() if self.history else {}
+
+    def _failed(self, out: Path | None) -> set[str]:
+        if self.history:
+            return self.history.last_failed()
+        report = self.baseline
+        if report is None:
+            own = [out / REPORT_NAME] if out and (out / REPORT_NAME).exists() else []
+            files = own or list(DEFAULT_FOLDER.glob(f"*/{REPORT_NAME}"))
+            if not files:
+                raise UsageError(
+                    "--last-failed found no earlier run; give --history, --baseline or the last --out"
+                )
+            report = read_report(max(files, key=lambda file: file.stat().st_mtime_ns))
+        return {result.id for result in report.results if result.verdict in (*FAILING, "invalid")} | set(
+            report.missing
+        )
