@@ -4,6 +4,7 @@ import csv
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PathDistribution
 from pathlib import Path
@@ -20,21 +21,19 @@ class Installed:
     info: Path
 
     def files(self) -> list[str]:
-        """Relative to site-packages. Scripts, which lie outside it, are left out."""
+        """Relative to site-packages, without bytecode and without scripts, which lie outside it."""
         with (self.info / "RECORD").open(newline="", encoding="utf-8") as record:
-            return [row[0] for row in csv.reader(record) if row and not row[0].startswith(("..", "/"))]
+            paths = [row[0] for row in csv.reader(record) if row]
+        return [path for path in paths if not path.startswith(("..", "/")) and "__pycache__" not in path]
 
     def needs(self) -> list[Requirement]:
         """What it always depends on, on this platform."""
         needs = []
         for line in PathDistribution(self.info).requires or []:
-            try:
-                need = Requirement(line)
-            except InvalidRequirement:
-                continue
-            if not need.marker or need.marker.evaluate({"extra": ""}):
-                needs.append(need)
-        return needs
+            if "extra ==" not in line:  # Most are such lines, and parsing is slow.
+                with suppress(InvalidRequirement):
+                    needs.append(Requirement(line))
+        return [need for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]
 
     def satisfies(self, requirement: Requirement) -> bool:
         return not requirement.url and requirement.specifier.contains(self.version, prereleases=True)

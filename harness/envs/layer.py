@@ -46,12 +46,12 @@ def link(site: Path, kept: set[str], present: Mapping[str, Installed]) -> list[s
     borrowed = [name for name in sorted(kept) if taken.isdisjoint(files[name]) and _fits(present[name], own)]
     real = _real_folders(files)
     for name in borrowed:
-        _link_files(present[name].info.parent, site, files[name], real)
+        _link_files(present[name].info.parent, site, "", files[name], real)
     return borrowed
 
 
 def _has_content(file: Path) -> bool:
-    return file.suffix != ".pyc" and file.is_file() and file.stat().st_size > 0
+    return file.is_file() and file.stat().st_size > 0
 
 
 def _fits(distribution: Installed, own: Mapping[str, Installed]) -> bool:
@@ -86,20 +86,19 @@ def _prefixes(path: str) -> list[str]:
     return ["/".join(parts[: end + 1]) for end in range(len(parts))]
 
 
-def _link_files(source: Path, site: Path, files: list[str], real: set[str]) -> None:
-    folders: set[str] = set()
-    linked: set[str] = set()
+def _link_files(source: Path, site: Path, folder: str, files: list[str], real: set[str]) -> None:
+    """`files` are relative to `folder`, which is empty or ends with a slash."""
+    tree: dict[str, list[str]] = defaultdict(list)
     for file in files:
-        for path in _prefixes(file):
-            if path in folders:
-                continue
-            if path not in linked:
-                target = site / path
-                if path != file and (path in real or (target.is_dir() and not target.is_symlink())):
-                    target.mkdir(exist_ok=True)
-                    folders.add(path)
-                    continue
-                if not target.is_symlink() and not target.exists() and (source / path).exists():
-                    target.symlink_to(source / path)
-                linked.add(path)
-            break
+        top, _, below = file.partition("/")
+        tree[top] += [below] if below else []
+    for name, inside in tree.items():
+        path = folder + name
+        target = site / path
+        if inside and (path in real or (target.is_dir() and not target.is_symlink())):
+            if not target.exists():
+                target.mkdir()
+                inside.append("__pycache__")
+            _link_files(source, site, f"{path}/", inside, real)
+        elif not target.exists() and (source / path).exists():
+            target.symlink_to(source / path)

@@ -1,0 +1,86 @@
+"""`gpucompat bisect`"""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import Candidate, CandidateOption, CaseArgument, JsonOption
+from harness.words import Exit, UsageError
+
+_INTERRUPTED = 130
+
+
+class Against(StrEnum):
+    auto = "auto"
+    same = "same"
+    good = "good"
+
+
+def command(
+    case: CaseArgument,
+    package: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The package to vary. Default: the case's library.")
+    ] = None,
+    good: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION|REPORT", help="Where the case works. It may be the newer end."),
+    ] = None,
+    bad: Annotated[str | None, typer.Option(metavar="VERSION|REPORT", help="Where it does not.")] = None,
+    versions: Annotated[
+        str | None,
+        typer.Option(metavar="A,B,C", help="Try only these. The first and last are the default ends."),
+    ] = None,
+    reference: Annotated[
+        Against,
+        typer.Option(
+            help="same: judge each version against its own CPU. good: against the good version's. "
+            "auto: same, if the bad end fails so."
+        ),
+    ] = Against.auto,
+    confidence: Annotated[
+        float, typer.Option(metavar="P", help="Repeat runs until the answer is this sure.")
+    ] = 0.95,
+    extra: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--with", metavar="REQ", help="Also install this requirement or project path. Repeatable."
+        ),
+    ] = None,
+    find_links: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="Work offline, from this folder of wheels. Repeatable."),
+    ] = None,
+    candidate: CandidateOption = Candidate.auto,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the two neighbouring releases between which a case changed."""
+    from harness.case.loader import load_one
+    from harness.debug.bisect.bisection import bisect
+    from harness.debug.bisect.question import Question
+    from harness.debug.bisect.render import render
+
+    if not 0 < confidence < 1:
+        raise UsageError(f"--confidence is {confidence}; it must lie between 0 and 1, such as 0.95")
+    question = Question(
+        case=load_one(case),
+        selector=case,
+        package=package,
+        good=good,
+        bad=bad,
+        versions=tuple((versions or "").replace(",", " ").split()),
+        reference=None if reference is Against.auto else "same" if reference is Against.same else "good",
+        confidence=confidence,
+        extra=tuple(extra or ()),
+        find_links=tuple(find_links or ()),
+        candidate=candidate.choice,
+    )
+    try:
+        answer = bisect(question, progress=lambda line: print(line, file=sys.stderr, flush=True))
+    except KeyboardInterrupt:
+        print("\ninterrupted: the same command goes on from here", file=sys.stderr)
+        raise typer.Exit(_INTERRUPTED) from None
+    print(answer.model_dump_json(indent=2) if as_json else render(answer))
+    raise typer.Exit(Exit.OK if answer.status == "found" else Exit.FAILED)

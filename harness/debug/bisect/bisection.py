@@ -1,0 +1,145 @@
+"""A whole bisection: find the package to blame if it is not named, and then its release."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from harness.debug.bisect.answer import Answer
+from harness.debug.bisect.changes import Changes, compare_environments
+from harness.debug.bisect.conclusion import conclude
+from harness.debug.bisect.journal import Journal, open_journal
+from harness.debug.bisect.lab import Lab
+from harness.debug.bisect.ladder import EnvironmentLadder, Rung
+from harness.debug.bisect.question import Question
+from harness.debug.bisect.search import Finding, Search, UnusableEndError
+from harness.debug.bisect.versions import parse_version, span
+from harness.engine.gpus import candidate_device
+from harness.envs.companions import family
+from harness.envs.recipe import Recipe
+from harness.envs.sources import Sources, find_sources
+from harness.report.record import Environment
+from harness.words import Device, UnableError
+
+
+def bisect(question: Question, progress: Callable[[str], None]) -> Answer:
+    started = time.monotonic()
+    chosen = candidate_device(question.candidate)
+    device = chosen or "cpu"
+    sources = find_sources(question.find_links)
+    environments = question.environments()
+    asked = [
+        question.case.digest,
+        question.case.path.resolve(),
+        question.package,
+        question.good,
+        question.bad,
+    ]
+    with Lab(question.case, device) as lab, open_journal([*asked, question.versions, device]) as journal:
+        bisection = _Bisection(question, device, sources, lab, journal, progress)
+        if environments:
+            answer = bisection.between_reports(*environments)
+        else:
+            answer = bisection.between_versions(question.subject(), *question.ends(), {}, question.confidence)
+    if not chosen:
+        answer.notes.append("there is no GPU here, so the candidate ran on the CPU")
+    answer.seconds = round(time.monotonic() - started, 1)
+    return answer
+
+
+@dataclass(frozen=True)
+class _Bisection:
+    question: Question
+    device: Device
+    sources: Sources
+    lab: Lab
+    journal: Journal
+    progress: Callable[[str], None]
+
+    def between_versions(
+        self, package: str, good: Version, bad: Version, held: Mapping[str, str], confidence: float
+    ) -> Answer:
+        """`held` are the versions of other packages that stay fixed."""
+        found = span(package, good, bad, self.sources, self.question.by_hand())
+        subject, count = found.package, len(found.versions)
+        steps = math.ceil(math.log2(count - 1)) + 2
+        self.progress(f"{count} versions of {subject} from {good} to {bad}: about {steps} steps")
+        others = {name: version for name, version in held.items() if family(name) != family(subject)}
+        rungs = [
+            Rung(subject, version, self._recipe({subject: version} | others, subject), {subject: version})
+            for version in map(str, found.versions)
+        ]
+        answer, finding = self._search(rungs, confidence)
+        low, high = sorted(found.versions[position] for position in (finding.good, finding.bad))
+        answer.notes += [
+            f"{version} lies between them, and was not tried: {reason}"
+            for version, reason in found.left_out.items()
+            if finding.confidence and low < version < high
+        ]
+        return answer
+
+    def between_reports(self, good: Environment, bad: Environment) -> Answer:
+        changes = compare_environments(good, bad, self.question.case, gpu=self.device == "gpu")
+        changed = list(changes.after)
+        if self.question.package:
+            wanted = self.question.subject()
+            changed = [name for name in changed if wanted in (name, family(name))][:1]
+        if not changed:
+            what = self.question.package or "the packages that this case uses"
+            raise UnableError(
+                "; ".join([f"the two reports agree on {what}: nothing to bisect", *changes.notes])
+            )
+        self.progress(
+            f"changed: {', '.join(f'{n} {changes.before[n]} -> {changes.after[n]}' for n in changed)}"
+        )
+        if len(changed) == 1:
+            answer = self._releases_of(changed[0], changes, changes.before, self.question.confidence)
+        else:
+            answer = self._blame(changes)
+        answer.notes += changes.notes
+        return answer
+
+    def _blame(self, changes: Changes) -> Answer:
+        """Apply the changes one after another, and search for the first that brings the failure."""
+        # Either of the two searches may go wrong, so each gets half of the doubt.
+        confidence = (1 + self.question.confidence) / 2
+        labels: list[tuple[str | None, str]] = [(None, "the good report's versions"), *changes.after.items()]
+        rungs = []
+        for applied, (package, version) in enumerate(labels):
+            pins = changes.pins(applied)
+            rungs.append(
+                Rung(package, version, self._recipe(pins), {name: pins[name] for name in changes.after})
+            )
+        answer, finding = self._search(rungs, confidence)
+        blame, answer.steps = answer.steps, []
+        if finding.status == "found":
+            culprit = list(changes.after)[finding.good]
+            self.progress(f"{culprit} is to blame")
+            answer = self._releases_of(culprit, changes, changes.pins(finding.good), confidence)
+        elif finding.status == "range":
+            suspects = list(changes.after)[finding.good : finding.bad]
+            answer.notes.append(f"one of {', '.join(suspects)} is to blame, but they cannot be tried apart")
+        answer.blame = blame
+        return answer
+
+    def _releases_of(
+        self, package: str, changes: Changes, held: Mapping[str, str], confidence: float
+    ) -> Answer:
+        good, bad = (parse_version(side[package], package) for side in (changes.before, changes.after))
+        return self.between_versions(package, good, bad, held, confidence)
+
+    def _recipe(self, pins: Mapping[str, str], subject: str | None = None) -> Recipe:
+        spec = self.question.case.spec
+        requirements = (*(f"{name}=={version}" for name, version in pins.items()), *self.question.extra)
+        gpu = self.device == "gpu"
+        return Recipe(requirements, spec.library, gpu, self.sources, tuple(spec.requires), subject)
+
+    def _search(self, rungs: list[Rung], confidence: float) -> tuple[Answer, Finding]:
+        ladder = EnvironmentLadder(rungs, self.lab, self.journal, self.progress)
+        try:
+            finding = Search(ladder, self.question.reference, confidence).run()
+        except UnusableEndError as error:
+            raise UnableError(f"the case cannot be run at the bad end, {rungs[-1]}: {error}") from None
+        return conclude(self.question, self.device, ladder, finding), finding

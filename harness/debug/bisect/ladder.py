@@ -1,0 +1,82 @@
+"""A row of environments for the search to climb. Each is built when it is first needed."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from harness.debug.bisect.journal import Journal
+from harness.debug.bisect.lab import Lab
+from harness.debug.bisect.search import Outcome, Reference
+from harness.envs.build import build, build_dated
+from harness.envs.install import BrokenError
+from harness.envs.recipe import Recipe
+from harness.envs.store import Entry
+from harness.words import UnableError
+
+
+@dataclass(frozen=True)
+class Rung:
+    # What sets it apart from the rung before. Without a package, it is the environment of a report.
+    package: str | None
+    version: str
+    recipe: Recipe
+    # The versions to confirm from inside the worker.
+    pins: dict[str, str]
+
+    def __str__(self) -> str:
+        return f"{self.package} {self.version}" if self.package else self.version
+
+
+class EnvironmentLadder:
+    def __init__(
+        self, rungs: Sequence[Rung], lab: Lab, journal: Journal, progress: Callable[[str], None]
+    ) -> None:
+        self.rungs = rungs
+        self.built: dict[int, Entry] = {}
+        # The positions that were tried, in order.
+        self.visited: list[int] = []
+        self._lab = lab
+        self._journal = journal
+        self._progress = progress
+
+    def __len__(self) -> int:
+        return len(self.rungs)
+
+    def run(self, position: int, reference: Reference) -> Outcome:
+        rung = self.rungs[position]
+        started = time.monotonic()
+        if position not in self.visited:
+            self.visited.append(position)
+            self._progress(f"step {len(self.visited)}: {rung}")
+            try:
+                self.built[position] = build(rung.recipe)
+            except UnableError as error:
+                # A good end that cannot be imported is a good end that fails. One that cannot be had is not.
+                if position == 0 and not isinstance(error, BrokenError):
+                    raise
+                return self._shown(rung, Outcome(problem=str(error)), started)
+        python = self.built[position].python
+        other = self.built[0].python if reference == "good" and position else None
+        against = f"{rung} against {self.rungs[0]}" if other else str(rung)
+        key = f"{python} {other}"
+        if saved := self._journal.replay(key):
+            return self._shown(against, saved, None)
+        outcome = self._lab.run(python, other, rung.pins)
+        if not outcome.problem:
+            self._journal.save(key, against, outcome)
+        return self._shown(against, outcome, started)
+
+    def backdate(self, position: int) -> bool:
+        entry = self.built.get(position)
+        if not entry or not entry.manifest or entry.manifest.as_of:
+            return False
+        if dated := build_dated(self.rungs[position].recipe):
+            self._progress(f"  trying again with the dependencies of its own day: {dated.manifest}")
+            self.built[position] = dated
+        return dated is not None
+
+    def _shown(self, what: object, outcome: Outcome, started: float | None) -> Outcome:
+        said = "passes" if outcome.passed else outcome.problem or f"fails, {outcome.message}"
+        when = "saved" if started is None else f"{time.monotonic() - started:.1f} s"
+        self._progress(f"  {what}: {said} ({when})")
+        return outcome

@@ -1,0 +1,64 @@
+"""What the user asked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import Version
+
+from harness.case.case import Case
+from harness.debug.bisect.search import Reference
+from harness.debug.bisect.versions import parse_version
+from harness.report.record import REPORT_NAME, Environment, read_report
+from harness.words import CandidateChoice, UsageError
+
+
+@dataclass(frozen=True)
+class Question:
+    case: Case
+    # How the case was named on the command line.
+    selector: str
+    package: str | None = None
+    # Two versions, or the paths of two reports.
+    good: str | None = None
+    bad: str | None = None
+    versions: tuple[str, ...] = ()
+    reference: Reference | None = None
+    confidence: float = 0.95
+    # Further requirements of every environment.
+    extra: tuple[str, ...] = ()
+    find_links: tuple[Path, ...] = ()
+    candidate: CandidateChoice = "auto"
+
+    def subject(self) -> str:
+        name = self.package or self.case.spec.library
+        if not self.package and name == "script":
+            raise UsageError("a script case has no library of its own: name the package with --package")
+        try:
+            return canonicalize_name(name, validate=True)
+        except InvalidName:
+            raise UsageError(f"--package {name!r} is not a package's name, such as jax") from None
+
+    def by_hand(self) -> list[Version]:
+        return [parse_version(text, "--versions") for text in self.versions]
+
+    def ends(self) -> tuple[Version, Version]:
+        listed = self.versions if len(self.versions) > 1 else (None,)
+        good, bad = self.good or listed[0], self.bad or listed[-1]
+        if not good or not bad:
+            raise UsageError("name both ends: --good VERSION --bad VERSION, two reports, or --versions A,B,C")
+        return parse_version(good, "--good"), parse_version(bad, "--bad")
+
+    def environments(self) -> tuple[Environment, Environment] | None:
+        """Those of the two reports, if the ends are reports."""
+        reports = [Path(end) for end in (self.good, self.bad) if end and _is_report(end)]
+        if not reports:
+            return None
+        if len(reports) == 1:
+            raise UsageError(f"{reports[0]} names a report, so the other end must name one too")
+        return read_report(reports[0]).environment, read_report(reports[1]).environment
+
+
+def _is_report(end: str) -> bool:
+    """A folder of wheels or logs may well be named after a version, so existing is not enough."""
+    return "/" in end or end.endswith(".json") or Path(end, REPORT_NAME).is_file()
