@@ -42,7 +42,7 @@ class Engine:
         cards = gpus.visible_gpus() if self.device == "gpu" else []
         share = max(1, gpus.cores() // options.slots)
         self._room = min(_MOST_THREADS, max(1, gpus.room(cards, gpus.cores()) // options.slots))
-        self._pythonpath = list(
+        self.pythonpath = list(
             read_project().pythonpath if options.pythonpath is None else options.pythonpath
         )
         self._pool = Pool(
@@ -99,7 +99,7 @@ class Engine:
     def trial(self, case: Case, **overrides: Any) -> Iterator[Trial]:
         """For tools that make single attempts of their own, on the sides that `sides` gives."""
         self._pool.close_idle()
-        trial = Trial(case, self._pool, self._pythonpath, overrides)
+        trial = Trial(case, self._pool, self.pythonpath, overrides)
         try:
             yield trial
         finally:
