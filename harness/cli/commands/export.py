@@ -1,0 +1,50 @@
+"""`gpucompat export`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import Candidate, CandidateOption, CaseArgument, JsonOption
+
+
+def command(
+    case: CaseArgument,
+    out: Annotated[
+        Path, typer.Option(metavar="PY", help="The script to write. The Markdown goes beside it, as .md.")
+    ] = Path("repro.py"),
+    candidate: CandidateOption = Candidate.auto,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a script that shows a case's failure without gpucompat, and Markdown for an upstream issue."""
+    import json
+
+    from harness.case.loader import load_one
+    from harness.debug.export import export
+    from harness.debug.subject import first_run, refuse_overwriting
+    from harness.engine.engine import Engine
+    from harness.engine.options import Options
+    from harness.report.terminal import result_line
+    from harness.words import UsageError
+
+    if out.suffix == ".md" or out.is_dir():
+        raise UsageError(f"--out is {out}; name a Python file, such as repro.py")
+    loaded, markdown = load_one(case), out.with_suffix(".md")
+    refuse_overwriting(loaded, out, markdown)
+    with Engine(Options(candidate=candidate.choice)) as engine:
+        result = first_run(engine, loaded)
+        script, issue = export(engine, loaded, result, out.name)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(script, encoding="utf-8")
+    markdown.write_text(issue, encoding="utf-8")
+    if as_json:
+        failure = result.failure and result.failure.model_dump()
+        written = {"script": str(out), "markdown": str(markdown)}
+        print(
+            json.dumps({"id": result.id, "verdict": result.verdict, "failure": failure, **written}, indent=2)
+        )
+        return
+    print(result_line(result))
+    if result.failure is None:
+        print("nothing failed here, so the script compares every result with the CPU's")
+    print(f"wrote {out} and {markdown}")

@@ -1,0 +1,28 @@
+"""A script that shows a failure without gpucompat, and the text of an issue to send with it."""
+
+from harness.case.case import Case
+from harness.debug.export.issue import write_issue
+from harness.debug.export.script import write_script
+from harness.engine.engine import Engine
+from harness.engine.saved_arrays import file_stem
+from harness.judge.result import Result
+from harness.report.environment import describe_environment
+
+__all__ = ["attach", "export"]
+
+
+def export(engine: Engine, case: Case, result: Result, script_name: str) -> tuple[str, str]:
+    """The script and the Markdown. With no GPU here, the script is still written for one."""
+    script = write_script(case, result, engine.device or "gpu", engine.pythonpath)
+    environment = describe_environment(engine.device, engine.packages, engine.loaded)
+    return script, write_issue(case, result, environment, script, script_name)
+
+
+def attach(engine: Engine, case: Case, result: Result, files: dict[str, bytes]) -> None:
+    """Give a failure its script and its Markdown among the report's files. This runs nothing."""
+    if result.failure is None:
+        return
+    stem = file_stem(case.id)
+    script, issue = export(engine, case, result, f"{stem}.py")
+    result.script = f"scripts/{stem}.py"
+    files[result.script], files[f"scripts/{stem}.md"] = script.encode(), issue.encode()

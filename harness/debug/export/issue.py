@@ -1,0 +1,77 @@
+"""Markdown for an issue in the library's own tracker."""
+
+import re
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from harness.case.case import Case
+from harness.judge.result import Result
+from harness.report.describe import describe_diff, describe_tags
+from harness.report.escape import markdown_code, markdown_text, printable, shorten
+from harness.report.record import Environment
+
+# GitHub takes 65,536 characters in an issue.
+_LONGEST_SCRIPT = 40_000
+_RELATED = {
+    "jax": ("jax", "flax", "equinox", "diffrax"),
+    "torch": ("torch", "triton"),
+    "cupy": ("cupy",),
+}
+
+
+def write_issue(case: Case, result: Result, environment: Environment, script: str, script_name: str) -> str:
+    parts = [f"# {markdown_text(case.spec.title or case.id)}", *_what_happens(result)]
+    if case.spec.source:
+        parts.append(f"First reported in {markdown_code(case.spec.source)}.")
+    parts += ["## To reproduce", f"Run {markdown_code('python ' + script_name)}."]
+    parts.append(_fenced(script, "python") if len(script) <= _LONGEST_SCRIPT else "The script is attached.")
+    rows = [f"| {markdown_text(name)} | {markdown_text(v)} |" for name, v in _versions(case, environment)]
+    parts += ["## Versions", "\n".join(["| what | version |", "| --- | --- |", *rows])]
+    return "\n\n".join(parts) + "\n"
+
+
+def _what_happens(result: Result) -> list[str]:
+    failure, counts = result.failure, result.flakiness
+    if failure is None:
+        return [f"No failure was seen on the machine that wrote this: the verdict was `{result.verdict}`."]
+    wrong = [f"{d.name}: {describe_diff(d, failure.device)}" for d in result.diffs if not d.ok]
+    parts = [
+        f"{markdown_text(describe_tags(failure))}. It failed in {counts.failures} of {counts.runs} runs.",
+        _fenced("\n".join([shorten(failure.message, 3000), *wrong[:10]])),
+    ]
+    if found := result.explanation:
+        if found.first_difference:
+            parts.append(f"First difference: {markdown_text(found.first_difference)}")
+        parts += [
+            f"Workaround: {markdown_code(e.workaround)}" for e in found.experiments if e.effect == "cures"
+        ]
+    if failure.trace:
+        trace = _fenced(shorten(failure.trace, 8000))
+        parts.append(f"<details><summary>Traceback</summary>\n\n{trace}\n\n</details>")
+    return parts
+
+
+def _versions(case: Case, environment: Environment) -> list[tuple[str, str]]:
+    library = case.spec.library
+    wanted = {"numpy", *(canonicalize_name(Requirement(text).name) for text in case.spec.requires)}
+    prefixes = (*_RELATED.get(library, ()), *(("nvidia-cu",) if environment.gpus else ()))
+    found = {
+        "python": environment.python,
+        "platform": environment.platform,
+        "GPU": ", ".join(sorted(set(environment.gpus))) or "none was used",
+        "driver": environment.driver,
+        **{
+            name: version
+            for name, version in environment.packages.items()
+            if canonicalize_name(name) in wanted or name.startswith(prefixes)
+        },
+        **{f"{library} {name}": value for name, value in environment.libraries.get(library, {}).items()},
+        **environment.variables,
+    }
+    return [(name, value) for name, value in found.items() if value]
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"

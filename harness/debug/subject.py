@@ -1,0 +1,27 @@
+"""The case that explain, shrink or export works on."""
+
+import os
+from pathlib import Path
+
+from harness.case.case import Case
+from harness.engine.engine import Engine
+from harness.judge.result import Result
+from harness.words import UnableError, UsageError
+
+
+def first_run(engine: Engine, case: Case) -> Result:
+    """Run it with no `expect`, since a known failure needs these tools as much as a new one."""
+    result = engine.run(case.changed(expect=[]))
+    if result.verdict == "invalid":
+        raise UsageError(" ".join(note.removeprefix("invalid: ") for note in result.notes))
+    if result.verdict == "skip":
+        raise UnableError(f"{case.id} cannot run here: {' '.join(result.notes)}")
+    return result
+
+
+def refuse_overwriting(case: Case, *outputs: Path) -> None:
+    names = [*(item.file for item in case.spec.inputs.values()), *(case.spec.command or ())]
+    read = [case.path, case.code_path, *(case.path.parent / name for name in names if name)]
+    for out in filter(os.path.exists, outputs):
+        if any(os.path.exists(path) and out.samefile(path) for path in read):
+            raise UsageError(f"{out} belongs to the case, and would be lost; choose another --out")
