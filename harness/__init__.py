@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from harness.case.loader import load_cases
     from harness.engine.engine import run_case
     from harness.judge.compare import compare
+    from harness.parity import assert_parity
 
 __version__ = "0.1.0"
-__all__ = ["CaseError", "compare", "load_cases", "run_case"]
+__all__ = ["CaseError", "assert_parity", "compare", "load_cases", "run_case"]
 
 _HOMES = {
     "CaseError": "harness.case.errors",
+    "assert_parity": "harness.parity",
     "compare": "harness.judge.compare",
     "load_cases": "harness.case.loader",
     "run_case": "harness.engine.engine",

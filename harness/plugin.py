@@ -34,6 +34,7 @@ _OPTIONS = {
     "explain": ("store_true", None, "Find the cause of each new failure by experiment."),
 }
 _SESSION = "gpucompat-session"
+_CANDIDATES = ["auto"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -42,6 +43,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(
             f"--gpucompat-{name}", action=action, help=text, **({"metavar": metavar} if metavar else {})
         )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    _CANDIDATES.append(config.getoption("--gpucompat-candidate") or "auto")
+    config.add_cleanup(_CANDIDATES.pop)
+
+
+def chosen_candidate() -> Any:
+    """What --gpucompat-candidate says in the pytest run that is under way, if there is one."""
+    return _CANDIDATES[-1]
 
 
 def case_session(config: pytest.Config) -> "CaseSession":

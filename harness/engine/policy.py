@@ -102,14 +102,12 @@ class Policy:
         self._renew_reference(fresh=repeat is not None)
         filled = False
         if state in ("warm", "corrupt"):
-            (filler,) = self._on_cache(1, "fill the cache")
+            # No run of the case: it says nothing about the cache.
+            self._on_cache(1, "fill the cache")
             filled = bool(self.cache.entries())
             if state == "corrupt":
                 filled = self.cache.damage(self.spec.cache.damage, self.spec.cache.files)
             self.cache.keep()
-            # Its success is no run of the case: it says nothing about the cache.
-            if not filler.returned and repeat is None and self.spec.reference != "raises":
-                self._assess(filler)
         rounds = 0
         # One round of `shared` already holds four attempts.
         while rounds < (repeat or (1 + _CONFIRMATIONS if self._failing() else 1 if state == "shared" else 2)):

@@ -76,7 +76,8 @@ class Pool:
         self.server(target)
         with self._lock:
             worker = self._warm.pop(target, None)
-        if worker and worker.dead:  # a case's leftover timer or thread, or a case that failed beside it
+        # It may have died while idle. And a slow import is better made once, in the server.
+        if worker and (worker.dead or worker.server.wants(text) - worker.preloaded):
             worker.close()
         return worker if worker and worker.reusable else self.fresh(target, text)
 

@@ -53,7 +53,7 @@ class Server:
         self._lock = threading.Lock()
         self._greeting: dict[str, Any] | None = None
         self._versions: dict[str, str | None] = {}
-        self._preloaded: set[str] = set()
+        self.preloaded: set[str] = set()
         self._control, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.settimeout(START_SECONDS)
         folder.mkdir()
@@ -96,12 +96,16 @@ class Server:
     def packages(self) -> dict[str, str]:
         return self._ask({"do": "packages"})
 
+    def wants(self, text: str) -> set[str]:
+        """The backend's words in `text` that call for slow imports."""
+        return {word for word in self.greeting().get("preload", ()) if word in text}
+
     def fork(self, request: dict[str, Any], text: str, descriptors: list[int]) -> int:
         """Fork a worker, having imported whatever slow modules `text` calls for."""
         if (greeting := self.greeting())["event"] != "ready":
             raise ServerLost(greeting)
-        words = [word for word in greeting["preload"] if word in text and word not in self._preloaded]
-        self._preloaded.update(words)
+        words = sorted(self.wants(text) - self.preloaded)
+        self.preloaded.update(words)
         return int(self._ask({"do": "fork", "words": words, **request}, descriptors)["pid"])
 
     def stop(self, pid: int) -> int | None:

@@ -59,9 +59,8 @@ class Trial:
 
     def worker(self, side: Side, *, fresh: bool, cache: Path | None = None) -> Worker:
         spec = self.case.spec
-        text = " ".join(
-            [self.case.code, "gradient" * bool(spec.gradient), "compile" * (spec.compile is not None)]
-        )
+        text = self.case.code + (f" {spec.gradient.mode}-mode" if spec.gradient else "")
+        text += " compile" if spec.compile is not None else ""
         return (
             self.pool.fresh(side.target, text, cache) if fresh or cache else self.pool.warm(side.target, text)
         )
@@ -110,6 +109,7 @@ class Trial:
                 side,
                 purpose=probe.purpose,
                 role="referee" if probe.float64 and probe.side == "reference" else side.role,
+                reuse_code=True,
                 float64=probe.float64,
                 dtypes=dtypes_of(like),
                 nudge_units=probe.units,

@@ -64,6 +64,7 @@ class Worker:
         except ServerLost as error:
             self._lost = error
         finally:
+            self.preloaded = set(server.preloaded)
             far.close()
             os.close(writing)
 
@@ -160,9 +161,7 @@ class Worker:
             if reply["left_running"]:
                 outcome.notes.append("child_process: it left a process running, which was killed")
             if reply["changed"]:
-                outcome.notes.append(
-                    f"changed_globals: it left {reply['changed']} changed, so its worker retired"
-                )
+                outcome.message = f"it left {reply['changed']} changed, so its worker retired"
             return
         outcome.ending, outcome.kind = "raised", reply["kind"]
         # Text from a case may hold lone surrogates, which no file can.

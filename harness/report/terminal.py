@@ -14,6 +14,8 @@ _MOST_DIFFS = 8
 _MOST_MESSAGE_LINES = 8
 # Said once for the whole run.
 _COMMON_NOTES = ("no_gpu",)
+# Why nothing was shown.
+_REASONS = ("draft", "requires", "random", "unchecked")
 
 
 def result_line(result: Result) -> str:
@@ -24,7 +26,7 @@ def result_line(result: Result) -> str:
     elif result.predicted:
         line += f"   predicted{' as expected' if result.predicted_known else ''}: {_tags(result.predicted)}"
     elif result.verdict in ("skip", "unverified"):
-        line += "".join(f"   {note}" for note in _notes(result)[:1])
+        line += "".join([f"   {note}" for note in result.notes if note.startswith(_REASONS)][-1:])
     elif result.verdict != "invalid" and _notes(result):
         line += f"   ({', '.join(dict.fromkeys(note.partition(':')[0] for note in _notes(result)))})"
     return " ".join(printable(line).split("\n"))

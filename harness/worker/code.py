@@ -50,11 +50,27 @@ def case_imports(job: Job) -> Iterator[None]:
 
 
 def load_code(job: Job) -> types.ModuleType:
+    last = sys.modules.get(MODULE_NAME)
+    if (
+        job.reuse_code
+        and last
+        and vars(last).get("__job__") == (job.scratch, job.code)
+        and _is_stateless(last, job)
+    ):
+        return last
     module = types.ModuleType(MODULE_NAME)
     module.__file__ = job.code_file
     sys.modules[MODULE_NAME] = module
     exec(compile(job.code, job.code_file, "exec", dont_inherit=True), vars(module))
+    vars(module)["__job__"] = job.scratch, job.code
     return module
+
+
+def _is_stateless(module: types.ModuleType, job: Job) -> bool:
+    """Whether its top level holds nothing that a run could have changed, such as a generator or a list."""
+    kinds = (types.ModuleType, types.FunctionType, type, int, float, str)
+    values = (value for name, value in vars(module).items() if not name.startswith("__"))
+    return "global " not in job.code and all(isinstance(value, kinds) for value in values)
 
 
 def arguments_for(

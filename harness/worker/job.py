@@ -29,6 +29,8 @@ class Job:
     forbid_host_reads: bool = False
     # The arrays already hold what `prepare` and `build` made. Otherwise the worker sends that back.
     prepared: bool = False
+    # A further run of a comparison may use the code as it was loaded last, and so what JAX compiled for it.
+    reuse_code: bool = False
     float64: bool = False
     # Each result's type at the case's own precision, so that a float64 run gets the same cotangent.
     dtypes: dict[str, str] = field(default_factory=dict)

@@ -30,7 +30,9 @@ class TorchBackend:
         self.native = "cpu"
         self.packages = ("torch", "triton")
         self.preload = {
-            "gradient": ("torch.fx.experimental.symbolic_shapes",),
+            "reverse-mode": ("torch.fx.experimental.symbolic_shapes",),
+            "forward-mode": ("torch._dynamo", "torch._decomp.decompositions_for_jvp"),
+            "torch.func.": ("torch._dynamo",),
             "compile": ("torch._dynamo", "torch._inductor.compile_fx"),
             "optim": ("torch._dynamo",),
             "triton": ("triton.language",),

@@ -1,0 +1,92 @@
+import itertools
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from harness.case.loader import load_one
+from harness.case.strict_yaml import dump_yaml
+from harness.engine.engine import Engine
+from harness.engine.gpus import visible_gpus
+from harness.engine.options import Options
+
+ROOT = Path(__file__).parents[1]
+# Subprocesses find the package where it is not installed, and write nothing into a CI job's summary.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):
+    os.environ.pop(name, None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not visible_gpus():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def write_case(tmp_path):
+    """Write a case. By default it is CuPy's, whose CPU form is NumPy and starts quickest."""
+    numbers = itertools.count()
+
+    def write(code="def model(x):\n    return 2 * x", name=None, **keys):
+        data = {
+            "library": "cupy",
+            "inputs": {"x": {"shape": [4, 5]}},
+            "code": textwrap.dedent(code) or None,
+            **keys,
+        }
+        path = tmp_path / "cases" / f"{name or f'case-{next(numbers)}'}.yaml"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dump_yaml({key: value for key, value in data.items() if value is not None}))
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def cpu_engine():
+    with Engine(Options(candidate="cpu")) as engine:
+        yield engine
+
+
+@pytest.fixture
+def judge(cpu_engine, write_case):
+    """Write a case and run it with the candidate on the CPU."""
+    return lambda *args, **keys: cpu_engine.run(load_one(str(write_case(*args, **keys))))
+
+
+@pytest.fixture
+def gpucompat(tmp_path):
+    """Run the command in the test's folder. It sees no GPU unless `env` says otherwise."""
+
+    def run(*arguments, module="harness", env=None, **options):
+        ended = subprocess.run(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            cwd=tmp_path,
+            env={**os.environ, "CUDA_VISIBLE_DEVICES": "", **(env or {})},
+            capture_output=True,
+            text=True,
+            timeout=300,
+            **options,
+        )
+        assert "Traceback (most recent call last)" not in ended.stderr, ended.stderr
+        return ended
+
+    return run
+
+
+@pytest.fixture
+def results(tmp_path):
+    """The results of the report in a folder, by id."""
+
+    def read(folder="out"):
+        return {r["id"]: r for r in json.loads((tmp_path / folder / "report.json").read_text())["results"]}
+
+    return read

@@ -1,0 +1,282 @@
+"""Each library's own modules and autodiff, with the candidate on the CPU."""
+
+import numpy as np
+import pytest
+
+from harness.case.loader import load_one
+from tests.planted import agreement, codes, tags
+
+CUBE = "def model(x):\n    return (x ** 3).sum()"
+BUILDS = {
+    "torch": """
+        import os, torch
+        def build():
+            torch.manual_seed(os.getpid())
+            return torch.nn.Sequential(torch.nn.BatchNorm1d(5), torch.nn.Linear(5, 2))
+    """,
+    "nnx": """
+        import os
+        from flax import nnx
+        def build():
+            rngs = nnx.Rngs(os.getpid())
+            return nnx.Sequential(nnx.BatchNorm(5, rngs=rngs), nnx.Linear(5, 2, rngs=rngs))
+    """,
+    "linen": """
+        import flax.linen as nn
+        def build():
+            return nn.Sequential([nn.BatchNorm(use_running_average=False), nn.Dense(2)])
+    """,
+    "linen pair": """
+        import os, jax, flax.linen as nn
+        def build(x):
+            return nn.Dense(2), nn.Dense(2).init(jax.random.key(os.getpid()), x)
+    """,
+    "equinox": """
+        import os, jax, equinox as eqx
+        def build():
+            return eqx.nn.Linear(5, 2, key=jax.random.key(os.getpid()))
+        def model(module, x):
+            return jax.vmap(module)(x)
+    """,
+    "tree": """
+        import numpy as np
+        def build():
+            return {"layers": [np.random.default_rng().normal(size=(5, 2)).astype("f4")]}
+        def model(module, x):
+            return x @ module["layers"][0]
+    """,
+}
+SCALED_GRADIENT = {
+    "jax": "import jax\ndef bend(x, k):\n    return x + (k - 1) * (x - jax.lax.stop_gradient(x))\n",
+    "torch": "def bend(x, k):\n    return x + (k - 1) * (x - x.detach())\n",
+}
+
+
+@pytest.fixture
+def arrays(cpu_engine, write_case):
+    """The reference's results for a case, and its inputs."""
+
+    def run(*args, **keys):
+        case = load_one(str(write_case(*args, **keys)))
+        with cpu_engine.trial(case) as trial:
+            outcome = trial.attempt(cpu_engine.sides(case)[0])
+        assert outcome.returned, outcome.trace
+        return outcome.results, case.make_inputs()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("library", "build", "names"),
+    [
+        ("torch", "torch", {"grad.module.1.weight", "state.0.running_mean"}),
+        ("torch", "tree", {"grad.module.layers.0"}),
+        ("cupy", "tree", {"grad.module.layers.0"}),
+        ("jax", "tree", {"grad.module.layers.0"}),
+        ("jax", "nnx", {"grad.module.layers.1.kernel", "state.layers.0.mean"}),
+        ("jax", "linen", {"grad.module.layers_1.kernel", "state.batch_stats.layers_0.mean"}),
+        ("jax", "linen pair", {"grad.module.kernel"}),
+        ("jax", "equinox", {"grad.module.weight"}),
+    ],
+)
+def test_every_target_gets_the_same_weights(judge, library, build, names):
+    result = judge(BUILDS[build], library=library)
+    assert result.verdict == "pass", result
+    assert {"output", "grad.x", *names} <= agreement(result).keys()
+
+
+@pytest.mark.parametrize("library", ["jax", "torch"])
+def test_gradients_are_the_true_ones(arrays, library):
+    results, inputs = arrays(CUBE, library=library, gradient={"order": 2})
+    x = inputs["x"]
+    np.testing.assert_allclose(results["grad1.x"], 3 * x**2, rtol=1e-5)
+    cotangent = results["grad.x"] / (6 * x)
+    assert 0.5 < cotangent.std() < 2
+    np.testing.assert_allclose(
+        arrays(CUBE, library="jax", gradient={"order": 2})[0]["grad.x"], results["grad.x"], 1e-5
+    )
+
+
+@pytest.mark.parametrize("library", ["jax", "torch"])
+@pytest.mark.parametrize(
+    "gradient", [{}, {"order": 2}, {"mode": "forward"}, {"mode": "forward", "order": 2}], ids=str
+)
+def test_a_wrong_gradient_under_a_right_output(judge, library, gradient):
+    code = (
+        SCALED_GRADIENT[library]
+        + "def model(x, target):\n    return bend(x, 1.001 if target.role == 'candidate' else 1) ** 3"
+    )
+    result = judge(code, library=library, gradient=gradient)
+    assert tags(result) == ("fail", "wrong_result", "candidate", "gradient")
+    assert (agreement(result)["output"], agreement(result)["grad.x"]) == (True, False)
+
+
+@pytest.mark.parametrize("library", ["jax", "torch"])
+@pytest.mark.parametrize("gradient", [{}, {"order": 2}, {"mode": "forward"}], ids=str)
+def test_finite_differences_catch_a_fault_that_both_devices_share(judge, library, gradient):
+    code = SCALED_GRADIENT[library] + "def model(x, xp):\n    return xp.tanh(bend(x, {}))"
+    healthy, faulty = (
+        judge(code.format(k), library=library, gradient={**gradient, "check": True}) for k in (1, 1.01)
+    )
+    assert (healthy.verdict, codes(healthy)) == ("pass", {"gradient_checked"})
+    assert tags(faulty) == ("fail", "wrong_result", "both", "gradient")
+
+
+@pytest.mark.parametrize("library", ["jax", "torch"])
+def test_finite_differences_allow_for_kinks_and_complex_numbers(judge, library):
+    inputs = {"x": {"values": [0.0, 1.5, -2.5]}, "z": {"shape": [3], "dtype": "complex64"}}
+    result = judge(
+        "def model(x, z, xp):\n    return xp.abs(x) * z * z.conj() ** 2",
+        library=library,
+        inputs=inputs,
+        gradient={"check": True},
+    )
+    assert result.verdict == "pass", result
+
+
+@pytest.mark.parametrize(("slope", "verdict"), [("2 * x", "pass"), ("2.01 * x", "fail")])
+def test_a_cupy_vjp_is_itself_checked(judge, slope, verdict):
+    code = f"def model(x):\n    return x * x\ndef vjp(cotangent, x):\n    return {{'x': cotangent * {slope}}}"
+    assert judge(code).verdict == verdict
+
+
+def test_the_cotangent_does_not_vanish_through_softmax(arrays):
+    results, _ = arrays("def model(x):\n    return x.softmax(1)", library="torch")
+    assert abs(results["grad.x"]).max() > 0.01
+
+
+def test_forward_mode_reaches_a_torch_modules_parameters(judge):
+    result = judge(BUILDS["torch"], library="torch", gradient={"mode": "forward", "check": True})
+    assert (result.verdict, {"grad.x", "grad.module"} <= agreement(result).keys()) == ("pass", True)
+
+
+def test_a_missing_gradient_is_a_mismatch(judge):
+    code = "def model(x, target):\n    return (x.detach() if target.role == 'candidate' else x) * 2"
+    result = judge(code, library="torch")
+    assert (result.verdict, result.diffs[1].problem) == ("fail", "missing on the candidate")
+
+
+def test_a_model_may_train_and_its_weights_are_compared(judge):
+    code = """
+        import torch
+        def build():
+            return torch.nn.Linear(5, 2)
+        def model(module, x, target):
+            module(x).square().sum().backward()
+            with torch.no_grad():
+                module.weight -= (0 if target.role == "candidate" else 0.1) * module.weight.grad
+            return x
+    """
+    assert agreement(judge(code, library="torch", gradient=False)) == {"output": True, "state.weight": False}
+
+
+@pytest.mark.parametrize("library", ["jax", "torch"])
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16", "float16", "complex64", "int64"])
+def test_types_arrive_and_return_unchanged(arrays, library, dtype):
+    results, inputs = arrays(
+        "def model(x):\n    return x * 1", library=library, inputs={"x": {"shape": [3], "dtype": dtype}}
+    )
+    assert (results["output"].dtype.name, results["output"].tobytes()) == (dtype, inputs["x"].tobytes())
+
+
+def test_prepare_runs_once_for_all_targets(judge):
+    code = """
+        import numpy as np
+        def prepare(x):
+            return {"a": x.T @ x + np.random.default_rng().random(dtype="f4") * np.eye(5, dtype="f4")}
+        def model(a, n):
+            return {"scaled": n * a, "rest": [a.sum(), None]}
+    """
+    result = judge(code, matrix={"n": [3]}, gradient={"wrt": ["a"]})
+    assert agreement(result) == {"output.scaled": True, "output.rest.0": True, "grad.a": True}
+
+
+def test_an_error_of_autodiff_is_in_the_gradient_phase(judge):
+    code = "import jax\ndef model(x):\n    return jax.lax.while_loop(lambda v: v.sum() < -99, lambda v: v + 1, x)"
+    assert tags(judge(code, library="jax")) == ("fail", "ad_unsupported", "both", "gradient")
+
+
+@pytest.mark.parametrize(
+    ("library", "options", "code"),
+    [
+        (
+            "jax",
+            True,
+            "def model(x):\n    try:\n        return x if x[0, 0] < 99 else x\n    except TypeError:\n        return -x",
+        ),
+        (
+            "torch",
+            {"backend": "eager"},
+            "import torch\ndef model(x):\n    return -x if torch.compiler.is_compiling() else x",
+        ),
+    ],
+)
+def test_compiled_is_held_against_eager(judge, library, options, code):
+    assert tags(judge(code, library=library, compile=options)) == ("fail", "wrong_result", "both", "forward")
+    assert judge(CUBE, library=library, compile=options).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("seeding", "fault", "verdict"),
+    [("len(target.role)+ord(target.role[0])", 1, "unverified"), ("0", 1, "pass"), ("0", 1.2, "fail")],
+)
+def test_dropout_is_blamed_only_where_it_drew_other_numbers(judge, seeding, fault, verdict):
+    code = f"""
+        import torch
+        def model(x, target):
+            torch.manual_seed({seeding})
+            return torch.nn.functional.dropout(x) * ({fault} if target.role == "candidate" else 1)
+    """
+    result = judge(code, library="torch")
+    assert (result.verdict, "random" in codes(result)) == (verdict, verdict == "unverified")
+
+
+@pytest.mark.parametrize("fault", [0.0, 1.001])
+def test_a_referee_that_draws_other_numbers_under_x64_hides_no_fault(judge, fault):
+    code = f"""
+        import jax
+        def model(x, target):
+            return x * jax.random.bernoulli(jax.random.key(0), 0.5, x.shape) * ({fault} if target.role == "candidate" else 1)
+    """
+    assert judge(code, library="jax").verdict == "fail"
+
+
+def test_code_that_pins_its_type_falls_back_and_says_so(judge):
+    code = "def model(x, target):\n    return x.float() * (1.00001 if target.role == 'candidate' else 1)"
+    result = judge(code, library="torch", gradient=False)
+    assert (result.verdict, codes(result)) == ("pass", {"no_referee"})
+
+
+def test_env_is_in_force_before_the_import(arrays):
+    results, _ = arrays("def model(xp):\n    return xp.zeros(1)", library="jax", env={"JAX_ENABLE_X64": "1"})
+    assert results["output"].dtype == np.float64
+
+
+@pytest.mark.parametrize(
+    ("library", "tampering", "later"),
+    [
+        ("torch", "xp.set_default_dtype(xp.float64)", "x + xp.ones(5)"),
+        ("torch", "xp.set_grad_enabled(False)", "x * 2"),
+        ("torch", "xp.tanh = xp.sin", "xp.tanh(x)"),
+        ("torch", "xp.Tensor.sin = xp.Tensor.cos", "x.sin()"),
+        ("torch", "xp.nn.modules.module.register_module_forward_hook(lambda m, i, o: -o)", "xp.nn.Tanh()(x)"),
+        ("jax", "__import__('jax').config.update('jax_enable_x64', True)", "x + xp.ones(5)"),
+        ("jax", "xp.tanh = xp.sin", "xp.tanh(x)"),
+        ("cupy", "xp.seterr(all='raise')", "x + (1 / (x * 0) > 0)"),
+        ("cupy", "__import__('os').environ['SCALE'] = '2'", "x * int(__import__('os').getenv('SCALE', 1))"),
+    ],
+)
+def test_a_case_that_tampers_does_not_change_a_later_verdict(judge, library, tampering, later):
+    judge(
+        f"def model(x, xp, target):\n    if target.role == 'candidate':\n        {tampering}\n    return x",
+        library=library,
+        gradient=False,
+    )
+    result = judge(f"def model(x, xp):\n    return {later}", library=library)
+    assert (result.verdict, result.flakiness.failures) == ("pass", 0)
+
+
+@pytest.mark.parametrize("library", ["jax", "torch", "cupy"])
+def test_a_worker_serves_many_clean_cases(judge, library):
+    judge(CUBE, library=library)
+    assert not any(attempt.fresh for attempt in judge(CUBE, library=library).attempts)
