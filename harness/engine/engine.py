@@ -18,6 +18,7 @@ from harness.case.errors import shown
 from harness.engine import gpus
 from harness.engine.assess import Run
 from harness.engine.conclusion import conclude
+from harness.engine.foresight import predict
 from harness.engine.options import Options
 from harness.engine.policy import Policy
 from harness.engine.pool import Pool, Target
@@ -129,6 +130,8 @@ class Engine:
         versions = self.versions(case, (Requirement(text).name for e in case.spec.expect for text in e.when))
         expects = [e for e in case.spec.expect if applies(e, case.combination, versions, self.device)]
         chosen = conclude(result, runs, expects, self.device)
+        if self.device is None:
+            predict(trial, cpu, expects, result)
         if result.verdict == "pass" and self.options.repeat:
             count, bound = result.flakiness.runs, result.flakiness.rate_high
             result.notes.append(f"rate: {count} clean runs rule out a failure rate above {bound:.1%}")

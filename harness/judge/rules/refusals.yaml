@@ -158,6 +158,7 @@
     - ((incorrect type|must be a cupy.ndarray|expected cupy))...((got|actual:)) ((|<class ))numpy.ndarray
     - non-scalar numpy.ndarray cannot be used for
     - numpy and cupy must not be used together
+    - Only cupy arrays can be concatenated
     - Disallowed host-to-device transfer
     - Tensors must be CUDA and dense
     - No backend type associated with device type cpu
@@ -219,8 +220,10 @@
     - unimplemented data type
     - ((for CUDA tensors|on CUDA)) ... only supports floating
     - ((is|are)) not ((implemented|supported)) for type ((torch|Variable|CUDA))
-    - no implementation found for numpy....on types that implement __array_function__
+    - no implementation found for numpy ... on types that implement __array_function__
     - Wrong type ... of arguments for cupy
+    - "TypeError: Wrong arguments {"
+    - Q must be fp16/bf16
     - only supports ((Ampere GPUs|element types that are|bits types|fp16 and bf16))
     - No operator found for memory_efficient_attention
     - ((must|does not|doesn't)) fit into 32-bit index math

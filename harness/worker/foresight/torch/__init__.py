@@ -1,0 +1,1 @@
+"""PyTorch: real CPU tensors, each marked with where it would live."""
