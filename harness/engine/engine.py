@@ -67,9 +67,13 @@ class Engine:
         self._threads.shutdown(cancel_futures=True)
 
     def run(
-        self, case: Case | InvalidCase, files: dict[str, bytes] | None = None, **overrides: Any
+        self,
+        case: Case | InvalidCase,
+        files: dict[str, bytes] | None = None,
+        repeat: int | None = None,
+        **overrides: Any,
     ) -> Result:
-        """Judge a case. `files` receives what belongs beside the report.
+        """Judge a case. `files` receives what belongs beside the report, and `repeat` beats the option.
 
         `overrides` are fields of `Job` for the candidate, such as an experiment's `switches`.
         """
@@ -84,7 +88,7 @@ class Engine:
             return result
         with self.trial(case, **overrides) as trial:
             try:
-                self._judge(trial, result, files)
+                self._judge(trial, result, files, repeat or self.options.repeat)
             except Mistake as mistake:
                 result.verdict = "invalid"
                 result.notes.append(f"invalid: {result.path}:{case.line}: {mistake}")
@@ -123,16 +127,18 @@ class Engine:
         except ServerLost:
             return {}
 
-    def _judge(self, trial: Trial, result: Result, files: dict[str, bytes] | None) -> None:
+    def _judge(
+        self, trial: Trial, result: Result, files: dict[str, bytes] | None, repeat: int | None
+    ) -> None:
         case = trial.case
         cpu, candidate = self.sides(case)
-        runs = Policy(trial, cpu, candidate, self._threads, self._room).perform(self.options.repeat)
+        runs = Policy(trial, cpu, candidate, self._threads, self._room).perform(repeat)
         versions = self.versions(case, (Requirement(text).name for e in case.spec.expect for text in e.when))
         expects = [e for e in case.spec.expect if applies(e, case.combination, versions, self.device)]
         chosen = conclude(result, runs, expects, self.device)
         if self.device is None:
             predict(trial, cpu, expects, result)
-        if result.verdict == "pass" and self.options.repeat:
+        if result.verdict == "pass" and repeat:
             count, bound = result.flakiness.runs, result.flakiness.rate_high
             result.notes.append(f"rate: {count} clean runs rule out a failure rate above {bound:.1%}")
         if result.verdict == "pass" and case.spec.library == "script" and self.device == "gpu":

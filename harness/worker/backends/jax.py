@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib import import_module
 from typing import Any
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +36,11 @@ class JaxBackend:
             "diffrax": ("diffrax",),
             "pallas": ("jax.experimental.pallas",),
         }
-        self.switches = {"tf32": lambda: jax.default_matmul_precision("highest")}
+        self.switches = {
+            "tf32": lambda: jax.default_matmul_precision("highest"),
+            "jit": jax.disable_jit,
+            "attention": _plain_attention,
+        }
         self.conjugates = False
 
     def start(self, device: str, cache: str, cache_everything: bool) -> dict[str, str]:
@@ -185,6 +190,17 @@ class JaxRun:
             if self.program.values[name].ndim:
                 raise CaseMistake(f"compile: {name} is an array, and only a scalar input can be static")
         return static
+
+
+def _plain_attention() -> AbstractContextManager[Any]:
+    attention = getattr(jax.nn, "dot_product_attention", None)
+    if attention is None:
+        return nullcontext()
+
+    def plain(*arguments: Any, **options: Any) -> Any:
+        return attention(*arguments, **{**options, "implementation": "xla"})
+
+    return mock.patch.object(jax.nn, "dot_product_attention", plain)
 
 
 def _inexact(outputs: Named) -> Named:

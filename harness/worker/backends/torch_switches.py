@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 from unittest import mock
 
 import torch
 
 from harness.worker.backend import Switch
+from harness.worker.backends.torch_layout import ContiguousLayout
 
 _CUDA, _CUDNN = torch.backends.cuda, torch.backends.cudnn
 _READERS: dict[str, Callable[[], Any]] = {
@@ -98,4 +99,43 @@ def _tf32_off() -> Iterator[None]:
         _CUDNN.allow_tf32 = before[1]
 
 
-SWITCHES: dict[str, Switch] = {"tf32": _tf32_off}
+@contextmanager
+def _changed(read: Callable[[], Any], write: Callable[[Any], Any], value: Any) -> Iterator[None]:
+    before = read()
+    write(value)
+    try:
+        yield
+    finally:
+        write(before)
+
+
+def _cudnn_set(name: str, value: bool) -> AbstractContextManager[None]:
+    return _changed(lambda: getattr(_CUDNN, name), lambda new: setattr(_CUDNN, name, new), value)
+
+
+@contextmanager
+def _plain_attention() -> Iterator[None]:
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    mha = torch.backends.mha
+    with sdpa_kernel(SDPBackend.MATH), _changed(mha.get_fastpath_enabled, mha.set_fastpath_enabled, False):
+        yield
+
+
+@contextmanager
+def _deterministic() -> Iterator[None]:
+    # The public function also imports the whole of Inductor.
+    def require(wanted: bool) -> None:
+        torch._C._set_deterministic_algorithms(wanted, warn_only=wanted)
+
+    with _changed(torch.are_deterministic_algorithms_enabled, require, True), _cudnn_set("benchmark", False):
+        yield
+
+
+SWITCHES: dict[str, Switch] = {
+    "tf32": _tf32_off,
+    "cudnn": lambda: _cudnn_set("enabled", False),
+    "attention": _plain_attention,
+    "deterministic": _deterministic,
+    "layout": ContiguousLayout,
+}
