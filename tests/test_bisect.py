@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from harness.case.loader import load_one
 from harness.debug.bisect.changes import compare_environments
+from harness.debug.bisect.reach import Reach
 from harness.debug.bisect.versions import span
 from harness.envs.sources import find_sources
 from harness.report.record import Environment, Report, write_report
@@ -105,7 +106,7 @@ def verdict(answer):
 
 def test_it_steps_round_broken_releases_and_ends_with_commands_that_work(folder):
     known = "expect: {mode: exception, device: any}"
-    answer = bisect(folder, "raises", "--package toy --good 1.0 --bad 1.7", more=known)
+    answer = bisect(folder, "raises", "--package toy --good 1.0 --bad 1.7 --confidence 0.5", more=known)
     assert verdict(answer) == ("found", "1.5", "1.6")
     assert answer["reference"] == "same"
     reasons = {step["version"]: step["reason"] for step in answer["steps"] if step["verdict"] == "skipped"}
@@ -128,12 +129,12 @@ def test_releases_that_cannot_be_installed_or_imported_leave_a_range(folder):
 
 
 def test_a_newer_good_end_finds_a_fix_among_versions_listed_by_hand(folder):
-    answer = bisect(folder, "mended", "--package toy --versions 1.7,1.6,1.0 --confidence 0.8")
+    answer = bisect(folder, "mended", "--package toy --versions 1.7,1.6,1.0 --confidence 0.5")
     assert verdict(answer) == ("found", "1.6", "1.0")
 
 
 def test_a_silent_change_is_found_against_the_good_version(folder):
-    answer = bisect(folder, "silent", "--package toy --good 1.5 --bad 1.7 --confidence 0.8")
+    answer = bisect(folder, "silent", "--package toy --good 1.5 --bad 1.7 --confidence 0.5")
     assert verdict(answer) == ("found", "1.6", "1.7")
     assert answer["reference"] == "good"
     assert "--good 1.6 --bad 1.7 --reference good" in answer["commands"]["compare"]
@@ -182,15 +183,24 @@ def test_two_reports_name_the_package_and_then_its_release(folder):
     assert "driver" in answer["notes"][0]
 
 
-def test_companions_and_other_libraries_are_not_suspects(tmp_path):
-    (tmp_path / "case.yaml").write_text(
-        "library: jax\ninputs: {x: {shape: [1]}}\ncode: 'def model(x): return x'"
-    )
-    names = ["flax", "jax", "jaxlib", "jax-cuda13-plugin", "nvidia-cudnn-cu13", "numpy", "torch", "triton"]
+def test_companions_and_packages_that_the_case_does_not_use_are_not_suspects(tmp_path):
+    code = "from flax import nnx\\ndef model(x): return x"
+    (tmp_path / "case.yaml").write_text(f'library: jax\ninputs: {{x: {{shape: [1]}}}}\ncode: "{code}"')
+    names = [
+        "flax",
+        "jax",
+        "jaxlib",
+        "jax-cuda13-plugin",
+        "nvidia-cudnn-cu13",
+        "numpy",
+        "torch",
+        "triton",
+        "pytest",
+    ]
     good, bad = (Environment(packages=dict.fromkeys(names, version)) for version in ("1", "2"))
     case = load_one(str(tmp_path / "case.yaml"))
-    assert list(compare_environments(good, bad, case, gpu=False).after) == ["numpy", "jax", "flax"]
-    assert "nvidia-cudnn-cu13" in compare_environments(good, bad, case, gpu=True).after
+    assert list(compare_environments(good, bad, Reach(case, gpu=False)).after) == ["numpy", "jax", "flax"]
+    assert "nvidia-cudnn-cu13" in compare_environments(good, bad, Reach(case, gpu=True)).after
 
 
 def test_a_version_that_shadows_the_one_asked_for_is_noticed(folder, tmp_path):

@@ -197,12 +197,18 @@ def test_what_need_not_change_is_borrowed_and_the_present_environment_is_untouch
     base("toy", "2.0", "version = 2")
     base("part", "1.0")
     base("stale", "1.0", needs=["toy>=2"])
+    base("orphan", "1.0", needs=["stale"])
     site = base("loose", "1.0")
     before = {file: file.read_bytes() for file in site.rglob("*") if file.is_file()}
     make_wheel(wheels, "toy", "1.0", "version = 1", needs=["part"])
     python = offline(wheels, "toy==1.0")
     assert output(python, "import numpy, part, loose, toy; print(toy.version)") == "1"
-    assert output(python, "from importlib.util import find_spec; print(find_spec('stale'))") == "None"
+    assert (
+        output(
+            python, "from importlib.util import find_spec; print(find_spec('stale') or find_spec('orphan'))"
+        )
+        == "None"
+    )
     assert list(python.parent.parent.glob("lib/*/*/toy/__pycache__/*.pyc"))
     assert store.remove(store.entries()[0]) is False
     assert all(file.read_bytes() == content for file, content in before.items())
@@ -269,6 +275,13 @@ def test_an_environment_is_reused_until_its_wheel_is_rebuilt(wheels):
     assert (offline(wheels, "toy==1.0").parent / "mark").exists()
     make_wheel(wheels, "toy", "1.0", "state = 'other'")
     assert output(offline(wheels, "toy==1.0"), "import toy; print(toy.state)") == "other"
+
+
+def test_a_case_whose_requirements_conflict_gets_an_environment_without_them(wheels):
+    make_wheel(wheels, "toy", "1.0")
+    make_wheel(wheels, "part", "1.0")
+    assert output(offline(wheels, "toy==1.0", requires=["part"]), "import part") == ""
+    assert offline(wheels, "toy==1.0", requires=["toy>1"]) == offline(wheels, "toy==1.0")
 
 
 def test_a_project_is_reinstalled_when_it_changes(tmp_path, wheels):

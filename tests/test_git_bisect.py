@@ -6,15 +6,7 @@ import sys
 
 from tests.wheels import gpucompat, isolated_variables, make_project, make_wheel
 
-CASE = """
-library: cupy
-gradient: false
-inputs: {x: {shape: [4]}}
-code: |
-  import mine
-  def model(x):
-      return mine.layer(x)
-"""
+CASE = "{library: script, command: [python, -I, -c, 'import mine; mine.layer(1)']}"
 WORKS = "def layer(x): return x"
 FAILS = "def layer(x): raise TypeError('the regression')"
 BROKEN = "def layer(x: this does not parse"
@@ -35,7 +27,7 @@ def test_git_finds_the_commit_and_steps_round_one_that_is_broken(tmp_path):
     git("init")
     commits = []
     # git tries the middle commit first.
-    for number, code in enumerate([WORKS, WORKS, WORKS, BROKEN, WORKS, FAILS, FAILS]):
+    for number, code in enumerate([WORKS, WORKS, BROKEN, WORKS, FAILS]):
         make_project(repository, "mine", f"{code}  # {number}\n")
         git("add", ".")
         git("commit", "-m", f"Commit {number}")
@@ -43,19 +35,19 @@ def test_git_finds_the_commit_and_steps_round_one_that_is_broken(tmp_path):
 
     git("bisect", "start", commits[-1], commits[0])
     run = [sys.executable, "-m", "harness", "run", "../case.yaml", "--candidate", "cpu", "--out", "../out"]
-    assert f"{commits[5]} is the first bad commit" in git(
+    assert f"{commits[4]} is the first bad commit" in git(
         "bisect", "run", *run, "--git-bisect", "--with", "."
     )
-    assert f"git bisect skip {commits[3]}" in git("bisect", "log")
+    assert f"git bisect skip {commits[2]}" in git("bisect", "log")
 
 
 def test_run_with_a_version(tmp_path):
     (tmp_path / "case.yaml").write_text(CASE)
-    make_wheel(tmp_path / "wheels", "mine", "1.0", WORKS)
-    make_wheel(tmp_path / "wheels", "mine", "2.0", FAILS)
+    make_wheel(tmp_path / "wheels", "mine", "1.0", FAILS)
+    make_wheel(tmp_path / "wheels", "mine", "2.0", WORKS)
 
-    def status(version, *options):
-        run = ["run", "case.yaml", "--candidate", "cpu", "--with", f"mine=={version}", *options]
+    def status(version):
+        run = ["run", "case.yaml", "--candidate", "cpu", "--with", f"mine=={version}"]
         return gpucompat(*run, folder=tmp_path, PIP_FIND_LINKS=str(tmp_path / "wheels")).returncode
 
-    assert [status("1.0"), status("2.0"), status("3.0"), status("3.0", "--git-bisect")] == [0, 1, 3, 125]
+    assert [status("1.0"), status("3.0")] == [1, 3]

@@ -1,6 +1,7 @@
 """Get a working environment, from the cache or by building it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -27,8 +28,15 @@ def environment_for(
     gpu: bool,
     find_links: Sequence[Path] = (),
 ) -> Path:
-    """The interpreter of an environment that has `requirements`, and all that a case of `library` needs."""
-    return build(Recipe(tuple(requirements), library, gpu, find_sources(find_links), tuple(requires))).python
+    """The interpreter of an environment that has `requirements`, and all that a case of `library` needs.
+
+    If the case's `requires` cannot be met beside them, it lacks those, and the case is then skipped.
+    """
+    recipe = Recipe(tuple(requirements), library, gpu, find_sources(find_links))
+    if requires:
+        with suppress(UnableError):
+            return build(replace(recipe, requires=tuple(requires))).python
+    return build(recipe).python
 
 
 def build(recipe: Recipe) -> Entry:

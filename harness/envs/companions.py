@@ -14,6 +14,7 @@ _FAMILIES = {
     "cupy": r"cupy(-cuda\d+x)?",
     "torch": r"torch|torchvision|torchaudio",
 }
+LIBRARIES = tuple(_FAMILIES)
 # The first releases that were published for CUDA 13.
 _CUDA_13_SINCE = {"jax": Version("0.7.2"), "cupy": Version("13.6.0")}
 

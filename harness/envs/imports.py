@@ -34,7 +34,10 @@ def import_problem(python: Path, libraries: Sequence[str], distributions: Sequen
 
 def _module(distribution: Installed) -> str | None:
     """Its main module, where that is beyond doubt."""
-    found = (re.fullmatch(r"([A-Za-z]\w*)(?:/__init__)?\.py", file) for file in distribution.files())
+    files = distribution.files()
+    if "flax/nnx/__init__.py" in files:  # It needs a newer JAX than Flax declares, and loads only on demand.
+        return "flax.nnx"
+    found = (re.fullmatch(r"([A-Za-z]\w*)(?:/__init__)?\.py", file) for file in files)
     modules = {match[1] for match in found if match} - {"tests", "test"}
     usual = family(distribution.name).replace("-", "_")
     if usual in modules:

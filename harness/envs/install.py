@@ -51,7 +51,7 @@ def install(recipe: Recipe, folder: Path, lock: int) -> Manifest:
 
     own = installed_in([site])
     borrowed = layer.link(site, kept, base)
-    chosen = {family(canonicalize_name(requirement.name)) for requirement in named}
+    chosen = {family(canonicalize_name(requirement.name)) for requirement in [*named, *recipe.required()]}
     tested = [found for name, found in own.items() if family(name) in chosen]
     if problem := import_problem(folder / "bin" / "python", recipe.libraries(), tested):
         raise BrokenError(problem)

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from harness.envs.installed import Installed, installed_in
@@ -43,22 +44,27 @@ def link(site: Path, kept: set[str], present: Mapping[str, Installed]) -> list[s
     # Namespace packages share an empty __init__.py, which is no clash.
     taken = {file for found in own.values() for file in found.files() if _has_content(site / file)}
     files = {name: found.files() for name, found in present.items()}
-    borrowed = [name for name in sorted(kept) if taken.isdisjoint(files[name]) and _fits(present[name], own)]
+    needs = {name: present[name].needs() for name in kept}
+    borrowed = {name for name in kept if taken.isdisjoint(files[name]) and _fits(needs[name], own)}
+    # What depends on something that was left behind would be there in name only.
+    lost = present.keys() - borrowed - own.keys()
+    while lost := {name for name in borrowed if any(canonicalize_name(n.name) in lost for n in needs[name])}:
+        borrowed -= lost
     real = _real_folders(files)
-    for name in borrowed:
+    for name in sorted(borrowed):
         _link_files(present[name].info.parent, site, "", files[name], real)
-    return borrowed
+    return sorted(borrowed)
 
 
 def _has_content(file: Path) -> bool:
     return file.is_file() and file.stat().st_size > 0
 
 
-def _fits(distribution: Installed, own: Mapping[str, Installed]) -> bool:
-    """Whether it can work with the new versions. A pin of one exact version is overridden on purpose."""
+def _fits(needs: Iterable[Requirement], own: Mapping[str, Installed]) -> bool:
+    """Whether `needs` are met by the new versions. A pin of one exact version is overridden on purpose."""
     return all(
         own[name].satisfies(need) or any(clause.operator == "==" for clause in need.specifier)
-        for need in distribution.needs()
+        for need in needs
         if (name := canonicalize_name(need.name)) in own
     )
 

@@ -41,6 +41,9 @@ class Recipe:
         parsed = [_parse(text) for text in self.requirements if not as_project(text)]
         return [named for named in parsed if not named.marker or named.marker.evaluate()]
 
+    def required(self) -> list[Requirement]:
+        return [_parse(text) for text in self.requires]
+
     def projects(self) -> list[Project]:
         return [project for text in self.requirements if (project := as_project(text))]
 
@@ -75,7 +78,7 @@ class Recipe:
 
     def complete(self, named: Sequence[Requirement], offered: Mapping[str, Installed]) -> list[Requirement]:
         """`named`, with what a worker needs and with the companions of each library that is not `offered`."""
-        wanted = [*named, *map(_parse, self.requires), *map(Requirement, ["numpy", *self.libraries()])]
+        wanted = [*named, *self.required(), *map(Requirement, ["numpy", *self.libraries()])]
         names = [canonicalize_name(requirement.name) for requirement in wanted]
         limits = {name: SpecifierSet() for name in map(family, names)}
         for name, requirement in zip(names, wanted, strict=True):

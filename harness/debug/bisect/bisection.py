@@ -14,6 +14,7 @@ from harness.debug.bisect.journal import Journal, open_journal
 from harness.debug.bisect.lab import Lab
 from harness.debug.bisect.ladder import EnvironmentLadder, Rung
 from harness.debug.bisect.question import Question
+from harness.debug.bisect.reach import Reach
 from harness.debug.bisect.search import Finding, Search, UnusableEndError
 from harness.debug.bisect.versions import parse_version, span
 from harness.engine.gpus import candidate_device
@@ -81,11 +82,11 @@ class _Bisection:
         return answer
 
     def between_reports(self, good: Environment, bad: Environment) -> Answer:
-        changes = compare_environments(good, bad, self.question.case, gpu=self.device == "gpu")
+        named = [self.question.subject()] if self.question.package else []
+        changes = compare_environments(good, bad, Reach(self.question.case, self.device == "gpu", named))
         changed = list(changes.after)
-        if self.question.package:
-            wanted = self.question.subject()
-            changed = [name for name in changed if wanted in (name, family(name))][:1]
+        if named:
+            changed = [name for name in changed if named[0] in (name, family(name))][:1]
         if not changed:
             what = self.question.package or "the packages that this case uses"
             raise UnableError(

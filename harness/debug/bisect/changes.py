@@ -1,22 +1,12 @@
 """What changed between the environments of two reports, as steps that lead from one to the other."""
 
-import re
 from dataclasses import dataclass
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
-from harness.case.case import Case
-from harness.envs.companions import family, is_cuda_part
+from harness.debug.bisect.reach import Reach
+from harness.envs.companions import LIBRARIES, family, is_cuda_part
 from harness.report.record import Environment
 
-_LIBRARIES = ("jax", "cupy", "torch")
 _FOUNDATIONS = ("numpy", "scipy", "ml-dtypes")
-# Packages that serve one library alone.
-_BUILT_ON = {
-    "jax": r"flax|optax|equinox|diffrax|chex|lineax|optimistix|orbax-.*",
-    "torch": r"(pytorch-)?triton",
-}
 
 
 @dataclass(frozen=True)
@@ -32,11 +22,16 @@ class Changes:
         return self.before | dict(list(self.after.items())[:applied])
 
 
-def compare_environments(good: Environment, bad: Environment, case: Case, gpu: bool) -> Changes:
-    shared = [name for name in good.packages if name in bad.packages and _bears_on(name, case, gpu)]
-    changed = {name for name in shared if good.packages[name] != bad.packages[name]}
+def compare_environments(good: Environment, bad: Environment, reach: Reach) -> Changes:
+    """Only what the case can reach is pinned: a report lists everything, and some of that is gigabytes."""
+    both = [name for name in good.packages if name in bad.packages]
+    differing = {name for name in both if good.packages[name] != bad.packages[name]}
+    shared = [
+        name for name in both if reach.includes(name) or (name in differing and reach.may_include(name))
+    ]
+    changed = differing.intersection(shared)
     # Companions are not pinned: they follow the library that brings them.
-    leaders = changed & {"jax", case.spec.library}
+    leaders = changed & {"jax", "torch"}
     held = [
         name
         for name in shared
@@ -47,10 +42,10 @@ def compare_environments(good: Environment, bad: Environment, case: Case, gpu: b
         for what in ("python", "driver", "gpus")
         if (then := getattr(good, what)) != (now := getattr(bad, what))
     ]
-    if lone := sorted(
-        name for name in good.packages.keys() ^ bad.packages.keys() if _bears_on(name, case, gpu)
-    ):
+    if lone := sorted(name for name in good.packages.keys() ^ bad.packages.keys() if reach.includes(name)):
         notes.append(f"only one of the reports has {', '.join(lone)}")
+    if unused := sorted(differing - changed):
+        notes.append(f"{', '.join(unused)} changed too; if the case uses one, add it to `requires`")
     return Changes(
         before={name: good.packages[name] for name in held},
         after={name: bad.packages[name] for name in sorted(changed.intersection(held), key=_depth)},
@@ -58,22 +53,8 @@ def compare_environments(good: Environment, bad: Environment, case: Case, gpu: b
     )
 
 
-def _bears_on(name: str, case: Case, gpu: bool) -> bool:
-    """Another library's packages would cost gigabytes for each step, and change nothing."""
-    if name == "gpucompat":
-        return False
-    if any(name == canonicalize_name(Requirement(text).name) for text in case.spec.requires):
-        return True
-    if not gpu and re.match(r"nvidia-|cuda-|jax-cuda|cupy", name):
-        return False
-    owner = next((head for head, pattern in _BUILT_ON.items() if re.fullmatch(pattern, name)), family(name))
-    if owner not in _LIBRARIES or owner == case.spec.library:
-        return True
-    return case.spec.library == "script" or re.search(rf"\b(import|from) {owner}\b", case.code) is not None
-
-
 def _depth(name: str) -> tuple[int, str]:
     """Dependencies go first: an old package mostly accepts a newer dependency, and seldom the reverse."""
     if name in _FOUNDATIONS:
         return _FOUNDATIONS.index(name) - len(_FOUNDATIONS), name
-    return (0 if is_cuda_part(name) else 1 if family(name) in _LIBRARIES else 2), name
+    return (0 if is_cuda_part(name) else 1 if family(name) in LIBRARIES else 2), name

@@ -32,6 +32,11 @@ def conclude(question: Question, device: Device, ladder: EnvironmentLadder, find
         confidence=finding.confidence,
         also_changed=_also_changed(ladder, finding) if finding.confidence else {},
         commands=_commands(question, device, ladder, finding),
+        notes=[
+            f"with {ladder.rungs[position]}, {ladder.unverified[position]}"
+            for position in (finding.good, finding.bad)
+            if position in ladder.unverified
+        ],
     )
 
 

@@ -58,7 +58,8 @@ class Lab(ExitStack):
             return Outcome(problem="; ".join(result.notes))
         failure = result.failure
         if failure is None:
-            return Outcome()
+            unverified = f"nothing could be checked: {'; '.join(result.notes)}"
+            return Outcome(message=unverified if result.verdict == "unverified" else "")
         message = f"{failure.mode} in {failure.phase}: {failure.message.strip().partition(chr(10))[0][:300]}"
         # Where the two sides are twins, it is chance which of them a flaky error strikes.
         by_chance = twins and failure.mode != "wrong_result"

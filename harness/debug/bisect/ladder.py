@@ -11,6 +11,7 @@ from harness.envs.build import build, build_dated
 from harness.envs.install import BrokenError
 from harness.envs.recipe import Recipe
 from harness.envs.store import Entry
+from harness.report.escape import printable
 from harness.words import UnableError
 
 
@@ -35,6 +36,8 @@ class EnvironmentLadder:
         self.built: dict[int, Entry] = {}
         # The positions that were tried, in order.
         self.visited: list[int] = []
+        # Of positions that passed without showing anything: why.
+        self.unverified: dict[int, str] = {}
         self._lab = lab
         self._journal = journal
         self._progress = progress
@@ -59,12 +62,13 @@ class EnvironmentLadder:
         other = self.built[0].python if reference == "good" and position else None
         against = f"{rung} against {self.rungs[0]}" if other else str(rung)
         key = f"{python} {other}"
-        if saved := self._journal.replay(key):
-            return self._shown(against, saved, None)
-        outcome = self._lab.run(python, other, rung.pins)
-        if not outcome.problem:
+        saved = self._journal.replay(key)
+        outcome = saved or self._lab.run(python, other, rung.pins)
+        if not saved and not outcome.problem:
             self._journal.save(key, against, outcome)
-        return self._shown(against, outcome, started)
+        if outcome.passed and outcome.message:
+            self.unverified[position] = outcome.message
+        return self._shown(against, outcome, None if saved else started)
 
     def backdate(self, position: int) -> bool:
         entry = self.built.get(position)
@@ -76,7 +80,11 @@ class EnvironmentLadder:
         return dated is not None
 
     def _shown(self, what: object, outcome: Outcome, started: float | None) -> Outcome:
-        said = "passes" if outcome.passed else outcome.problem or f"fails, {outcome.message}"
+        said = (
+            f"fails, {outcome.message}"
+            if outcome.signature
+            else outcome.problem or outcome.message or "passes"
+        )
         when = "saved" if started is None else f"{time.monotonic() - started:.1f} s"
-        self._progress(f"  {what}: {said} ({when})")
+        self._progress(printable(f"  {what}: {said} ({when})"))
         return outcome
