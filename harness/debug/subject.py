@@ -8,6 +8,8 @@ from harness.engine.engine import Engine
 from harness.judge.result import Result
 from harness.words import UnableError, UsageError
 
+_FLAKY_RUNS = 20
+
 
 def first_run(engine: Engine, case: Case) -> Result:
     """Run it with no `expect`, since a known failure needs these tools as much as a new one."""
@@ -16,6 +18,17 @@ def first_run(engine: Engine, case: Case) -> Result:
         raise UsageError(" ".join(note.removeprefix("invalid: ") for note in result.notes))
     if result.verdict == "skip":
         raise UnableError(f"{case.id} cannot run here: {' '.join(result.notes)}")
+    return result
+
+
+def failing_run(engine: Engine, case: Case, verb: str) -> Result:
+    """The first run, which must fail. A failure that is expected to come and go gets more chances."""
+    result = first_run(engine, case)
+    if result.failure is None and engine.device and any(expect.flaky for expect in case.spec.expect):
+        result = engine.run(case.changed(expect=[]), repeat=_FLAKY_RUNS)
+    if result.failure is None:
+        reason = "there is no GPU here" if engine.device is None else f"its verdict is {result.verdict}"
+        raise UnableError(f"{case.id} does not fail, so there is nothing to {verb}: {reason}")
     return result
 
 

@@ -1,0 +1,127 @@
+"""Reruns a failing case with one switch changed at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from harness.case.case import Case
+from harness.debug.explain.switches import Switch, switches_for
+from harness.debug.recurrence import batches, measured, remeasured, runs_needed
+from harness.engine.engine import Engine
+from harness.engine.trial import Mistake
+from harness.judge.compare import repeats
+from harness.judge.result import Experiment, Failure, Rate, Result
+from harness.report.describe import describe_tags
+from harness.worker.numbers import EPSILON, dtype_name
+
+# A cure of a failure that has never been absent is confirmed as often as the failure was.
+_STEADY_RUNS = 3
+_MOST_RUNS = 60
+# The chance that a flaky failure stays away for a whole experiment by itself.
+_RISK = 0.01
+
+
+class Unfit(Exception):
+    """The experiment can show nothing about this case."""
+
+
+def run_experiments(
+    engine: Engine, case: Case, result: Result, progress: Callable[[str], None]
+) -> list[Experiment]:
+    assert result.failure
+    lab = Lab(engine, case, result.failure, measured(engine, case, result))
+    switches = switches_for(case, case.code + result.failure.trace)
+    found: dict[str, Experiment] = {}
+    for switch in switches:
+        if switch.name == "layout" and found["compile"].effect == "cures":
+            switch = replace(switch, unfit="it would change what is compiled")
+        found[switch.name] = lab.run(switch)
+        progress(f"{switch.name}: {found[switch.name].effect.replace('_', ' ')}")
+    cures = [switch for switch in switches if found[switch.name].effect == "cures"]
+    if cures and lab.wavered and lab.steady:
+        progress("it may come and go, so the cures are checked again")
+        lab.rate = remeasured(engine, case)
+        found.update({switch.name: lab.run(switch) for switch in cures})
+    return list(found.values())
+
+
+@dataclass
+class Lab:
+    engine: Engine
+    case: Case
+    failure: Failure
+    rate: Rate
+    # Some experiment both passed and failed.
+    wavered: bool = False
+
+    @property
+    def steady(self) -> bool:
+        return self.rate.failures == self.rate.runs
+
+    def run(self, switch: Switch) -> Experiment:
+        try:
+            effect, detail = self._effect(switch)
+        except Unfit as unfit:
+            effect, detail = "not_applicable", str(unfit)
+        workaround = switch.workaround if effect == "cures" else ""
+        return Experiment(switch=switch.name, effect=effect, workaround=workaround, detail=detail)
+
+    def _effect(self, switch: Switch) -> tuple[str, str]:
+        if switch.unfit:
+            raise Unfit(switch.unfit)
+        if self.failure.role != "candidate" and not switch.keys:
+            raise Unfit("it acts on the candidate alone, and the reference fails")
+        needed = _STEADY_RUNS if self.steady else runs_needed(self.rate.rate_low, _RISK, _MOST_RUNS)
+        if (1 - self.rate.failures / self.rate.runs) ** needed > _RISK:
+            seen = f"{self.rate.failures} of {self.rate.runs} fresh processes"
+            raise Unfit(f"it failed in {seen}, too few to tell a cure from luck")
+        for index, count in enumerate(batches(needed)):
+            failure = self._in_float64(count) if switch.name == "float64" else self._with(switch, count)
+            if failure is None:
+                continue
+            if failure.signature == self.failure.signature or (
+                failure.names and self.failure.names == failure.names
+            ):
+                self.wavered |= index > 0
+                moved = switch.name == "blocking" and failure.location not in (None, self.failure.location)
+                return "no_change", f"it is now raised at {failure.location}" if moved else ""
+            where = f" ({failure.location})" if failure.location else ""
+            return (
+                "changes",
+                f"{describe_tags(failure)}: {failure.message.partition(chr(10))[0][:200]}{where}",
+            )
+        return "cures", f"{needed} clean runs"
+
+    def _with(self, switch: Switch, count: int) -> Failure | None:
+        result = self.engine.run(self.case.changed(**switch.keys), repeat=count, switches=switch.flips)
+        if result.verdict in ("invalid", "skip"):
+            raise Unfit(" ".join(result.notes))
+        return result.failure
+
+    def _in_float64(self, count: int) -> Failure | None:
+        """Both sides in float64, held to float32's rounding."""
+        spec = self.case.spec
+        cpu, candidate = self.engine.sides(self.case)
+        assert candidate
+        if spec.reference == "raises" or spec.cache:
+            raise Unfit("the case is about a refusal or a cache, not about numbers")
+        with self.engine.trial(self.case) as trial:
+            try:
+                side = replace(cpu, compiled=False) if spec.reference else candidate
+                expected = trial.attempt(side, float64=True)
+                if not any(EPSILON.get(dtype_name(a), 0) > EPSILON["float64"] for a in trial.arrays.values()):
+                    raise Unfit("no input or weight is a narrower float")
+                if not expected.returned and spec.reference:
+                    raise Unfit("the case has no float64 form")
+                for _ in range(count):
+                    fresh = trial.worker(candidate, fresh=True)
+                    found = trial.attempt(candidate, fresh, keep=False, float64=True)
+                    if not found.returned:
+                        return trial.tagger.error(found, "candidate", candidate.target.device)
+                    ours, theirs = expected.results, found.results
+                    floor = EPSILON.get(spec.precision, EPSILON["float32"])
+                    comparison = repeats(trial.completed(ours, theirs), trial.completed(theirs, ours), floor)
+                    if not comparison.ok:
+                        return trial.tagger.mismatch(comparison, "candidate", candidate.target.device)
+            except Mistake as mistake:
+                raise Unfit(str(mistake)) from None
+        return None

@@ -1,0 +1,66 @@
+"""Runs the exported script under compute-sanitizer, which names the kernel and the access behind a fault."""
+
+import os
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+
+from harness.case.case import Case
+from harness.debug.export.script import write_script
+from harness.engine.caches import cache_variables
+from harness.engine.engine import Engine
+from harness.judge.result import Result
+
+_OPTIONS = (
+    "--tool memcheck --target-processes all --report-api-errors no --show-backtrace device --print-limit 3"
+)
+_PREFIX = "========="
+_MOST_LINES = 40
+_START_SECONDS = 120
+# A pool would hide an access that lands in its other blocks.
+_NO_POOLS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}
+
+
+def sanitize(engine: Engine, case: Case, result: Result) -> str | None:
+    candidate = engine.sides(case)[1]
+    if candidate is None or case.spec.library not in ("torch", "jax", "cupy", "script"):
+        return None
+    toolkit = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
+    tool = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
+    if tool is None:
+        return "compute-sanitizer is not installed; it comes with the CUDA toolkit"
+    with engine.trial(case) as trial:
+        script, log = trial.folder / "repro.py", trial.folder / "log"
+        script.write_text(write_script(case, result, candidate.target.device, engine.pythonpath), "utf-8")
+        variables = {**os.environ, **_NO_POOLS, **cache_variables(trial.folder)}
+        variables["CUDA_VISIBLE_DEVICES"] = trial.pool.gpu or ""
+        command = [tool, *_OPTIONS.split(), candidate.target.python, str(script)]
+        with log.open("wb") as file:
+            ended = _run(command, variables, file.fileno(), _START_SECONDS + case.spec.timeout)
+        with log.open(errors="replace") as file:
+            printed = file.read(1 << 20).splitlines()
+    # A kernel's failed assertion is the finding, though the sanitizer does not count it.
+    lines = [
+        line.removeprefix(_PREFIX) for line in printed if line.startswith(_PREFIX) or "Assertion `" in line
+    ]
+    lines = [line.removeprefix(" ")[:300] for line in dict.fromkeys(lines) if line.strip()] or printed[-5:]
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 2 : -1] = ["..."]
+    return "\n".join([*lines, *([] if ended else ["compute-sanitizer was stopped at the timeout"])])
+
+
+def _run(command: list[str], variables: dict[str, str], output: int, seconds: float) -> bool:
+    """Whether it ended in time. Nothing that it started outlives it."""
+    process = subprocess.Popen(
+        command, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+    )
+    try:
+        process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return False
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    return True

@@ -1,0 +1,20 @@
+"""Finds the operations that differ when each is fed the reference's own inputs.
+
+The reference records every operation's arrays. The candidate then compares its own with them and carries
+on from the reference's, so that no error is handed on: rounding cannot grow, nor move a ReLU over its kink.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from harness.worker.attempt import Attempt
+from harness.worker.tasks.first_difference.tape import Tape
+
+
+def perform(attempt: Attempt) -> None:
+    options = attempt.job.task_options
+    with Tape(attempt.job.scratch, attempt.job.role == "reference", options["floor"]) as tape:
+        import_module(f"{__name__}.{options['library']}_steps").follow(attempt, tape)
+    attempt.results.clear()
+    attempt.details["findings"] = tape.findings

@@ -1,0 +1,153 @@
+"""JAX's steps: the equations of the model's jaxpr, or of its gradient's, run one at a time."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from importlib import import_module
+from typing import Any
+from unittest import mock
+
+import jax
+
+from harness.worker import trees
+from harness.worker.attempt import Attempt
+from harness.worker.backend import Program
+from harness.worker.backends.jax import JaxRun
+from harness.worker.backends.jax_modules import is_key
+from harness.worker.tasks.first_difference.sites import Sites
+from harness.worker.tasks.first_difference.tape import Step, Tape
+
+_AMBIGUOUS = re.compile(r"svd|eigh?|qr")
+_TRANSFORMS = re.compile(r"\b(?:transpose|jvp|vmap|jit)\(|\)")
+
+
+def follow(attempt: Attempt, tape: Tape) -> None:
+    job = attempt.job
+    interpreter = Interpreter(attempt, tape)
+
+    class Scoped(Program):
+        def call(self, name: str, arrays: Mapping[str, Any], wrap: Any = None, **more: Any) -> Any:
+            with _named_layers(more["module"]):
+                return super().call(name, arrays, wrap, **more)
+
+    class Followed(JaxRun):
+        def execute(self, function: Callable[..., Any], *arguments: Any) -> Any:
+            # A gradient's jaxpr holds the forward pass too.
+            if job.gradient and function == self.evaluate:
+                return super().execute(function, *arguments)
+            closed, form = jax.make_jaxpr(function, return_shape=True)(*arguments)
+            leaves = interpreter.run(closed, jax.tree_util.tree_leaves(arguments))
+            return jax.tree_util.tree_unflatten(jax.tree_util.tree_structure(form), leaves)
+
+    with mock.patch.object(attempt.backend, "bind", Followed):
+        attempt.run(Scoped(**vars(attempt.build())))
+
+
+class Interpreter:
+    def __init__(self, attempt: Attempt, tape: Tape) -> None:
+        self.attempt, self.tape, self.sites = attempt, tape, Sites(attempt.job)
+        self.core = import_module("jax.extend.core")
+        gradient = attempt.job.gradient
+        self.ahead = "forward-mode derivative" if gradient and gradient["mode"] == "forward" else "forward"
+
+    def run(self, closed: Any, arguments: list[Any], outer: str = "", scope: str = "") -> list[Any]:
+        """`outer` and `scope` are the key and the name stack of the equation that holds this jaxpr."""
+        jaxpr = closed.jaxpr
+        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments]))
+        # The blame for each value that an equation of this side alone has made.
+        strays: dict[Any, str] = {}
+
+        def arrive(step: Step, atoms: list[Any], otherwise: str) -> list[Any]:
+            return [
+                atom.val
+                if hasattr(atom, "val")
+                else self._meet(step, f"in{index}", values[atom], strays.get(atom, otherwise))
+                for index, atom in enumerate(atoms)
+            ]
+
+        for equation in jaxpr.eqns:
+            stack = f"{scope}/{equation.source_info.name_stack}"
+            step = self._step(equation, outer, stack)
+            direction = "backward" if "transpose(" in stack else self.ahead
+            inputs = arrive(step, equation.invars, f"{direction} of what comes before {step}")
+            inner = equation.params.get("jaxpr")
+            if equation.primitive.name in ("jit", "pjit") and self._is_own(inner):
+                self.run(inner, inputs, step.key, stack)  # and then as a whole, since fusion may be the fault
+            outputs = self._alone(jaxpr, equation, inputs)
+            fed = next((self.attempt.download("", value) for value in inputs if _is_float_array(value)), None)
+            for index, (variable, value) in enumerate(zip(equation.outvars, outputs)):
+                values[variable] = self._meet(step, f"out{index}", value, f"{direction} of {step}", fed)
+                if not step.shared:
+                    strays[variable] = f"{direction} of {step}"
+        return arrive(self.tape.step(f"{outer} end", ""), jaxpr.outvars, "the model's last step")
+
+    def _step(self, equation: Any, outer: str, stack: str) -> Step:
+        trace = equation.source_info.traceback
+        key, where = self.sites.locate(zip(*trace.raw_frames()) if trace else ())
+        name = equation.params.get("name") or equation.primitive.name
+        scopes = [part for part in _TRANSFORMS.sub("", stack).split("/") if part]
+        layers = [part for part in scopes if part.startswith("module")][-1:] or scopes
+        layer = "/".join(layers).replace("<", " (").replace(">", ")")
+        step = self.tape.step(f"{outer}{stack}{key}{name}", f"{layer}: {name}{where}".removeprefix(": "))
+        step.ambiguous = bool(_AMBIGUOUS.fullmatch(str(name)))
+        return step
+
+    def _is_own(self, closed: Any) -> bool:
+        """Whether a jitted function is the case's. Those of jax.numpy count as single operations."""
+        source = getattr(closed.jaxpr.debug_info, "func_src_info", None) or ""
+        return self.sites.is_own(source.partition(" at ")[2])
+
+    def _alone(self, jaxpr: Any, equation: Any, inputs: list[Any]) -> list[Any]:
+        given = {atom: value for atom, value in zip(equation.invars, inputs) if not hasattr(atom, "val")}
+        single = jaxpr.replace(constvars=[], invars=list(given), outvars=equation.outvars, eqns=[equation])
+        return list(self.core.jaxpr_as_fun(self.core.ClosedJaxpr(single, []))(*given.values()))
+
+    def _meet(self, step: Step, slot: str, value: Any, blame: str, fed: Any = None) -> Any:
+        if not _is_plain_array(value):
+            return value
+        expected = self.tape.meet(step, slot, self.attempt.download(slot, value), blame, fed)
+        return value if expected is None else jax.device_put(expected).astype(value.dtype)
+
+
+def _is_plain_array(value: Any) -> bool:
+    return isinstance(value, jax.Array) and not is_key(value)
+
+
+def _is_float_array(value: Any) -> bool:
+    return _is_plain_array(value) and jax.numpy.issubdtype(value.dtype, jax.numpy.inexact)
+
+
+def _named_layers(module: Any) -> ExitStack:
+    """Put each layer's path on the name stack while it runs. Linen does so by itself."""
+    layers = dict(_layers_of(module))
+
+    def scoped(call: Any) -> Any:
+        def in_scope(layer: Any, *args: Any, **kwargs: Any) -> Any:
+            with jax.named_scope(f"{paths.get(id(layer), 'module')}<{type(layer).__name__}>"):
+                return call(layer, *args, **kwargs)
+
+        return in_scope
+
+    paths, patches = {id(layer): path for path, layer in layers.items()}, ExitStack()
+    for kind in {type(layer) for layer in layers.values()}:
+        if "__call__" in vars(kind):
+            patches.enter_context(mock.patch.object(kind, "__call__", scoped(kind.__call__)))
+    return patches
+
+
+def _layers_of(node: Any, path: str = "module") -> Iterator[tuple[str, Any]]:
+    nnx, equinox = sys.modules.get("flax.nnx"), sys.modules.get("equinox")
+    if nnx and isinstance(node, nnx.Module):
+        for keys, part in nnx.iter_graph(node):
+            if isinstance(part, nnx.Module):
+                yield ".".join([path, *map(str, keys)]), part
+        return
+    is_layer = equinox and isinstance(node, equinox.Module)
+    if is_layer:
+        yield path, node
+    if is_layer or isinstance(node, (dict, list, tuple)):
+        for key, child in trees.branches(node) or ():
+            yield from _layers_of(child, f"{path}.{key}")

@@ -1,0 +1,242 @@
+"""explain finds faults that are planted on the candidate, behind a switch or inside one layer."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.case.loader import load_one
+from harness.case.strict_yaml import dump_yaml
+from harness.debug.explain import explain
+from harness.debug.explain.first_difference import first_difference
+from harness.engine.engine import Engine
+from harness.engine.options import Options
+
+ROOT = Path(__file__).parents[1]
+TORCH_NETWORK = """\
+import torch
+import torch.nn.functional as F
+
+
+class Skewed(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, by):
+        context.by = by
+        return x.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient * context.by, None
+
+
+class Odd(torch.nn.Module):
+    def forward(self, x):
+        return FAULT
+
+
+def build():
+    nn = torch.nn
+    front = [nn.Linear(8, 64), nn.BatchNorm1d(64), nn.ReLU(inplace=True), nn.Linear(64, 8)]
+    return nn.Sequential(*front, Odd(), nn.ReLU(), nn.Linear(8, 2))
+
+
+def model(module, x, target):
+    global bad
+    bad = target.role == "candidate"
+    return module(x * (1 + 1e-6 * bad))  # as another order of summation would
+"""
+JAX_LAYERS = """\
+import functools
+import jax
+import jax.numpy as jnp
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def skewed(x, by):
+    return x
+
+
+skewed.defvjp(lambda x, by: (x, None), lambda by, _, gradient: (gradient * by,))
+
+
+def network(x, bad):
+    hidden = jax.nn.relu(x @ x.T)
+    hidden = FAULT
+    return jnp.sin(hidden)
+
+
+def model(x, target):
+    return CALL(x, target.role == "candidate")
+"""
+NNX_NETWORK = """\
+from flax import nnx
+
+
+class Odd(nnx.Module):
+    def __init__(self, bad):
+        self.bad = bad
+
+    def __call__(self, x):
+        return x * 1.05 if self.bad else x
+
+
+def build(target):
+    rngs, odd = nnx.Rngs(0), Odd(target.role == "candidate")
+    return nnx.Sequential(nnx.Linear(8, 8, rngs=rngs), Odd(False), odd, nnx.Linear(8, 2, rngs=rngs))
+"""
+
+
+def torch_fault(fault, **keys):
+    return {"library": "torch", "code": TORCH_NETWORK.replace("FAULT", fault), **keys}
+
+
+def jax_fault(fault, call="network"):
+    return {"library": "jax", "code": JAX_LAYERS.replace("FAULT", fault).replace("CALL", call)}
+
+
+DIFFERENCES = {
+    "torch argument": (torch_fault("F.softplus(x, 1 + bad)"), "forward of module.4 (Odd): softplus"),
+    "torch extra step": (torch_fault("x * 1.01 if bad else x"), "forward of module.4 (Odd): mul"),
+    "torch skipped step": (torch_fault("x if bad else x.tanh()"), "forward of the result of module.4"),
+    "torch backward": (torch_fault("x + Skewed.apply(x, 1 + bad)"), "backward of module.4 (Odd): Skewed"),
+    "torch extra backward": (
+        torch_fault("Skewed.apply(x, 1.1) if bad else x"),
+        "backward of module.4 (Odd): Skewed",
+    ),
+    "torch second order": (
+        torch_fault("Skewed.apply(x, 1 + bad).tanh()", gradient={"order": 2}),
+        "backward of module.4 (Odd): Skewed",
+    ),
+    "torch forward mode": (
+        torch_fault("x + bad * (x - x.detach())", gradient={"mode": "forward"}),
+        "forward-mode derivative of module.4 (Odd)",
+    ),
+    "jax backward": (jax_fault("skewed(hidden, 1.0 + bad)"), "backward of mul at", "`hidden = skewed("),
+    "jax inside jit": (
+        jax_fault("jnp.tanh(hidden) if bad else hidden", "jax.jit(network, static_argnums=1)"),
+        "forward of tanh at",
+        "only the candidate",
+    ),
+    "nnx": ({"library": "jax", "code": NNX_NETWORK}, "forward of module.layers.2 (Odd): mul"),
+}
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with Engine(Options(candidate="cpu", pythonpath=())) as engine:
+        yield engine
+
+
+def written(folder, **data):
+    (folder / "case.yaml").write_text(dump_yaml({"inputs": {"x": {"shape": [16, 8]}}, **data}))
+    return load_one(str(folder / "case.yaml"))
+
+
+def explained(engine, case):
+    result = engine.run(case)
+    before = result.verdict, result.failure.signature
+    explain(engine, case, result)
+    assert (result.verdict, result.failure.signature) == before
+    return result, {e.switch: e for e in result.explanation.experiments if e.effect == "cures"}
+
+
+def numpy_case(folder, condition, fault="return -x", **keys):
+    code = (
+        "import os\ndef model(x, target):\n"
+        f"    if target.role == 'candidate' and {condition}:\n        {fault}\n    return x\n"
+    )
+    return written(folder, library="cupy", code=code, gradient=False, **keys)
+
+
+@pytest.mark.parametrize("name", DIFFERENCES)
+def test_names_the_first_step_that_differs(engine, tmp_path, name):
+    data, start, *words = DIFFERENCES[name]
+    case = written(tmp_path, **data)
+    found = first_difference(engine, case, engine.run(case, repeat=1))
+    assert found and found.startswith(start) and all(word in found for word in words), found
+
+
+def test_rounding_and_kinks_are_not_blamed(engine, tmp_path):
+    """The candidate's rounding puts every element on the other side of the ReLU's kink."""
+    code = (
+        "import torch\ndef model(x, target):\n    bad = target.role == 'candidate'\n"
+        "    y = x * 3 if not bad else x * 3 + 1.5 * (x - x.detach())\n"
+        "    return y + torch.relu(y * (1 + 1e-6 * bad) - y.detach())\n"
+    )
+    case = written(tmp_path, library="torch", code=code)
+    found = first_difference(engine, case, engine.run(case, repeat=1))
+    assert found.startswith("backward of") and "`y = x * 3 if" in found, found
+
+
+def test_layout_cures_a_channels_last_fault_inside_a_network(engine, tmp_path):
+    code = TORCH_NETWORK.split("def build")[0].replace(
+        "FAULT", "Skewed.apply(x, 2 if self.bad and not x.is_contiguous() else 1)"
+    )
+    code += (
+        "def build(target):\n    odd = Odd()\n    odd.bad = target.role == 'candidate'\n"
+        "    layers = torch.nn.Conv2d(3, 4, 3), torch.nn.ReLU(True), odd, torch.nn.Flatten()\n"
+        "    return torch.nn.Sequential(*layers).to(memory_format=torch.channels_last)\n"
+    )
+    case = written(tmp_path, library="torch", code=code, inputs={"x": {"shape": [2, 3, 6, 6]}})
+    result, cures = explained(engine, case)
+    assert "contiguous()" in cures["layout"].workaround and "cudnn" not in cures
+    assert result.failure.component == "array"
+    assert result.explanation.first_difference.startswith("backward of module.2 (Odd)")
+
+
+def test_a_cure_refines_the_component_despite_expect(engine, tmp_path):
+    code = (
+        "import torch\ndef model(x, target):\n"
+        "    assert target.role != 'candidate' or not torch.backends.cudnn.enabled\n    return x\n"
+    )
+    env = {"CUDA_LAUNCH_BLOCKING": "1"}
+    case = written(
+        tmp_path, library="torch", code=code, env=env, expect={"mode": "exception", "device": "any"}
+    )
+    result, cures = explained(engine, case)
+    assert list(cures) == ["cudnn"] and result.failure.component == "cudnn" and result.verdict == "known"
+    assert cures["cudnn"].workaround == "torch.backends.cudnn.enabled = False"
+
+
+@pytest.mark.parametrize(
+    ("condition", "cure"),
+    [("x.dtype == 'float32'", "float64"), ("'CUDA_LAUNCH_BLOCKING' not in os.environ", "blocking")],
+)
+def test_only_the_right_switch_cures(engine, tmp_path, condition, cure):
+    assert list(explained(engine, numpy_case(tmp_path, condition))[1]) == [cure]
+
+
+def test_clean_runs_of_a_flaky_failure_are_no_cure(engine, tmp_path):
+    count = str(tmp_path / "count")
+    every_fourth = f"open({count!r}, 'a').write('.') and os.path.getsize({count!r}) % 4 == 1"
+    result, cures = explained(engine, numpy_case(tmp_path, every_fourth, "raise ValueError"))
+    assert result.verdict == "flaky" and not cures
+    assert "no_change" in {experiment.effect for experiment in result.explanation.experiments}
+
+
+def test_command_runs_the_sanitizer_on_a_device_fault(tmp_path):
+    stand_in = tmp_path / "compute-sanitizer"
+    stand_in.write_text(
+        '#!/bin/sh\nwhile [ $# -gt 2 ]; do shift; done\n"$@" || echo "========= Invalid __global__ write"\n'
+    )
+    stand_in.chmod(0o700)
+    case = numpy_case(
+        tmp_path, "1", "raise RuntimeError('CUDA error: an illegal memory access was encountered')"
+    )
+    ran = subprocess.run(
+        [sys.executable, "-m", "harness", "explain", case.path, "--candidate", "cpu", "--json"],
+        env={**os.environ, "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert json.loads(ran.stdout)["explanation"]["sanitizer"] == "Invalid __global__ write", ran.stderr
+
+
+def test_command_refuses_a_case_that_passes(tmp_path):
+    words = [sys.executable, "-m", "harness", "explain", numpy_case(tmp_path, "0").path, "--candidate", "cpu"]
+    ran = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
+    assert ran.returncode == 3 and "nothing to explain" in ran.stderr
