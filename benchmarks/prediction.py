@@ -24,9 +24,7 @@ def main() -> int:
     parser.add_argument("--cases", type=Path, default=CORPUS)
     parser.add_argument("--python", type=Path, help="the interpreter of the environment under test")
     arguments = parser.parse_args()
-    real = {
-        entry["id"]: Result(**entry) for entry in json.loads(arguments.gpu_report.read_bytes())["results"]
-    }
+    real = {entry["id"]: Result(**entry) for entry in json.loads(arguments.gpu_report.read_bytes())["results"]}
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     with Engine(Options(python=arguments.python)) as engine:
         results = [engine.run(case) for case in load_cases(arguments.cases) if case.id in real]

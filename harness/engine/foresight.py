@@ -40,9 +40,7 @@ def predict(trial: Trial, cpu: Side, expects: Sequence[Expect], result: Result) 
     raised = replace(outcome, ending="raised", kind="error", output="", **foreseen)
     result.predicted = predicted = trial.tagger.error(raised, "candidate", "gpu")
     predicted.location = predicted.location or f"{trial.tagger.code_file}:{_entry_line(case)}"
-    result.predicted_known = any(
-        expect.device != "cpu" and describes(expect, predicted, "gpu") for expect in expects
-    )
+    result.predicted_known = any(expect.device != "cpu" and describes(expect, predicted, "gpu") for expect in expects)
 
 
 def _imported(code: str) -> set[str]:

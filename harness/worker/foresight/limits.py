@@ -57,7 +57,5 @@ def refusals(library: str, call: str, facts: Facts) -> Iterator[tuple[str, Excep
 
 def _meets(value: Any, wanted: Any) -> bool:
     if isinstance(wanted, dict):
-        return value is not None and wanted.get("above", -float("inf")) < value < wanted.get(
-            "below", float("inf")
-        )
+        return value is not None and wanted.get("above", -float("inf")) < value < wanted.get("below", float("inf"))
     return bool(value in wanted if isinstance(wanted, list) else value == wanted)

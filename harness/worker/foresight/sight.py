@@ -17,7 +17,8 @@ class OutOfSight(BaseException):
 class Sight:
     """An error is a prediction only if it was vouched for here, and then left the case's code uncaught."""
 
-    def __init__(self) -> None:
+    def __init__(self, code_file: str) -> None:
+        self.code_file = code_file
         self._vouched: list[tuple[BaseException, Stack]] = []
         self._lost = False
 
@@ -37,9 +38,7 @@ class Sight:
 
 
 def present_stack() -> Stack:
-    return list(traceback.StackSummary.extract(traceback.walk_stack(sys._getframe()), lookup_lines=False))[
-        ::-1
-    ]
+    return list(traceback.StackSummary.extract(traceback.walk_stack(sys._getframe()), lookup_lines=False))[::-1]
 
 
 def package_of(frame_globals: dict[str, object]) -> str:

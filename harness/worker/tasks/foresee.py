@@ -20,13 +20,11 @@ _WORKER_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
 
 def perform(attempt: Attempt) -> None:
-    sight, options = Sight(), attempt.job.task_options
+    sight, options = Sight(attempt.job.code_file), attempt.job.task_options
     job = replace(attempt.job, role="candidate", device="gpu", task=None)
     warnings.simplefilter("ignore")  # the worker puts the filters back
     try:
-        import_module(f"harness.worker.foresight.{options['library']}.rehearsal").rehearse(
-            attempt, job, sight
-        )
+        import_module(f"harness.worker.foresight.{options['library']}.rehearsal").rehearse(attempt, job, sight)
     except (Exception, OutOfSight) as error:
         message, stack = describe(error)["message"], sight.stack_of(error)
         if stack is None:

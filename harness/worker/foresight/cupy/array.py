@@ -104,7 +104,8 @@ def _operator(function: Any, reflected: bool = False) -> Any:
     def method(self: OnDevice, *other: Any) -> Any:
         operands = (*other, self) if reflected else (self, *other)
         if isinstance(self._host, np.ndarray):
-            self._device.check_operands(operands)
+            product = "matmul" in function.__name__
+            (self._device.check_factors if product else self._device.check_operands)(operands)
         return self._device.run(function, operands, {})
 
     return method

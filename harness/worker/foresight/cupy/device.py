@@ -60,10 +60,12 @@ class Device:
         name, home = getattr(function, "__name__", ""), getattr(function, "__module__", None) or "numpy"
         self._check_arguments(real, args, kwargs)
         arrays = [leaf for leaf in _leaves((args, list(kwargs.values()))) if _is_array(leaf)]
-        if isinstance(function, np.ufunc) and (real is None or isinstance(real, self.cupy.ufunc)):
+        if name == "matmul":
+            self.check_factors(args)
+        elif isinstance(function, np.ufunc) and (real is None or isinstance(real, self.cupy.ufunc)):
             self.check_operands(args)
-        elif name in ("matmul", "dot"):
-            self.check_operands(args[:2])
+        elif name == "dot" and args and isinstance(args[0], OnDevice):
+            self.check_factors(args)
         elif name == "where":
             self.check_operands(args[1:])
         elif name in _JOINS and len({isinstance(array, OnDevice) for array in arrays}) == 2:
@@ -71,9 +73,7 @@ class Device:
                 raise self.sight.vouch(TypeError("Only cupy arrays can be concatenated"))
             self._try_host_arrays(real, ([array for array in arrays if type(array) is np.ndarray],), {})
         elif name in _UPLOADS and args and isinstance(args[0], (list, tuple)) and arrays:
-            if isinstance(arrays[0], OnDevice) and any(
-                type(leaf) in (int, float) for leaf in _leaves(args[0])
-            ):
+            if isinstance(arrays[0], OnDevice) and any(type(leaf) in (int, float) for leaf in _leaves(args[0])):
                 self.refuse_conversion()  # CuPy hands a mixed list to NumPy
         elif arrays and not isinstance(arrays[0], OnDevice) and not _uploads(name, home):
             self._try_host_arrays(real, args, kwargs)
@@ -88,12 +88,7 @@ class Device:
         if real is not None:
             for name in path:
                 real = getattr(real, name, None)
-            if (
-                real is None
-                and len(path) == 1
-                and not isinstance(function, np.ufunc)
-                and hasattr(np, path[0])
-            ):
+            if real is None and len(path) == 1 and not isinstance(function, np.ufunc) and hasattr(np, path[0]):
                 return self._not_implemented(function)
             if real is None or real is function:
                 self.sight.lose(f"CuPy may not take over {function.__name__}")
@@ -115,7 +110,7 @@ class Device:
             if dense and self.cupy:
                 self._check_keywords(getattr(self.cupy.ndarray, name), kwargs)
             if dense and name == "dot":
-                self.check_operands(args[:1])
+                self.check_factors((None, *args))
             return self.run(value, args, kwargs, scalars=dense)
 
         return method
@@ -135,6 +130,12 @@ class Device:
     def check_operands(self, operands: Any) -> None:
         if any(type(operand) is np.ndarray and operand.size > 1 for operand in operands):
             raise self.sight.vouch(TypeError("Unsupported type <class 'numpy.ndarray'>"))
+
+    def check_factors(self, factors: Any) -> None:
+        for name, factor in zip("ab", factors):
+            if type(factor) is np.ndarray and factor.size > 1:
+                expected = "expected cupy._core.core._ndarray_base, got numpy.ndarray"
+                raise self.sight.vouch(TypeError(f"Argument '{name}' has incorrect type ({expected})"))
 
     def refuse_conversion(self) -> NoReturn:
         frame: Any = sys._getframe()

@@ -85,9 +85,7 @@ class _GeneratedKernel:
 
     def _results(self, args: Sequence[Any], shape: Any) -> Any:
         self.device.invented, dtypes = True, self._dtypes(args)
-        made = args[len(self.inputs) :] or [
-            self.device.wrap(np.ones(shape, dtypes[w[-2]])) for w in self.outputs
-        ]
+        made = args[len(self.inputs) :] or [self.device.wrap(np.ones(shape, dtypes[w[-2]])) for w in self.outputs]
         return made[0] if len(made) == 1 else tuple(made)
 
 

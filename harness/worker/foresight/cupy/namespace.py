@@ -93,7 +93,7 @@ class _Function:
         self._device, self._host, self._real = device, host, real
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if "dtype" in kwargs and "random" in getattr(self._real, "__module__", ""):
+        if "dtype" in kwargs and isinstance(getattr(self._host, "__self__", None), np.random.RandomState):
             dtype = kwargs.pop("dtype")  # CuPy's samplers take one, and most of NumPy's do not
             return self(*args, **kwargs).astype(dtype)
         return self._device.call(self._host, self._real, args, kwargs)

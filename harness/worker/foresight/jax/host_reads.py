@@ -47,9 +47,7 @@ def host_read(error: Exception, sight: Sight) -> Exception | None:
     own = [(frame, line) for frame, line in frames if package_of(frame.f_globals) not in ("jax", "harness")]
     if any(_is_handled(frame.f_code.co_filename, line) for frame, line in own):
         return None
-    refusal = type("JaxRuntimeError", (RuntimeError,), {})(
-        "INVALID_ARGUMENT: Disallowed device-to-host transfer"
-    )
+    refusal = type("JaxRuntimeError", (RuntimeError,), {})("INVALID_ARGUMENT: Disallowed device-to-host transfer")
     return sight.vouch(refusal, list(traceback.StackSummary.extract(own)))  # type: ignore[no-any-return]
 
 

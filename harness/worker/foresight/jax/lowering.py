@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
-from jax._src import core
+from jax._src import config, core
 from jax._src.interpreters import mlir
 
-from harness.worker.foresight.limits import limits_on, refusals
+from harness.worker.foresight.limits import refusals
 from harness.worker.foresight.sight import Sight, Stack, present_stack
 
 _NO_RULE = re.compile(r"translation rule for primitive '(\w+)' not found for platform cuda")
@@ -23,38 +23,41 @@ _ON_ANY_DEVICE = re.compile(
 )
 # Checks that look at shapes and types alone, by the end of the file's path and the function.
 _CHECKS = re.compile(r"pallas/triton/lowering\.py:\w+$|cudnn/fused_attention_stablehlo\.py:check_layout$")
-_LOCATION = re.compile(r'"([^"]+)":(\d+):\d+')
+_USE_MOSAIC = "jax_pallas_use_mosaic_gpu"
+_CONVOLUTION = "stablehlo.convolution"
 
 
 def lower_for_cuda(traced: Any, sight: Sight) -> None:
     try:
         module = traced.lower(lowering_platforms=("cuda",)).compiler_ir()
     except Exception as error:
-        vouch_if_certain(error, sight)
+        missing = _NO_RULE.search(str(error))
+        # With no rule for the CPU either, it is one that the CUDA plugin would have registered.
+        if missing and any(known.name == missing[1] for known in mlir._platform_specific_lowerings["cpu"]):
+            sight.vouch(error, _blamed(sight, _staging(traced.jaxpr, lambda e: e.primitive.name == missing[1])))
+        elif getattr(jax.config, _USE_MOSAIC, False) and "mosaic_gpu" in traceback.format_exc():
+            # Releases differ in Pallas's default compiler, so it counts only if the other refuses it too.
+            with getattr(config, _USE_MOSAIC)(False):
+                lower_for_cuda(traced, sight)
+        else:
+            vouch_if_certain(error, sight)
         raise
-    # Walking a large module is slow, and printing it is not.
-    if not any(limits_on("jax", name) for name in set(re.findall(r"stablehlo\.\w+", str(module)))):
+    # In the lowered module, unlike the jaxpr, dead code and the branches for other platforms are gone.
+    if _CONVOLUTION not in str(module):
         return
     for operation in _operations(module.operation):
-        if limits_on("jax", operation.name):
-            for _, refusal in refusals("jax", operation.name, _convolution_facts(operation).get):
-                places = _LOCATION.findall(str(operation.location))[::-1]
-                raise sight.vouch(refusal, [traceback.FrameSummary(f, int(line), "?") for f, line in places])
+        if operation.name == _CONVOLUTION:
+            for _, refusal in refusals("jax", _CONVOLUTION, _convolution_facts(operation).get):
+                raise sight.vouch(refusal, _blamed(sight, _staging(traced.jaxpr, _is_integer_convolution)))
 
 
 def vouch_if_certain(error: Exception, sight: Sight) -> None:
-    stack = _stack_behind(error)
-    if missing := _NO_RULE.search(str(error)):
-        # With no rule for the CPU either, it is one that the CUDA plugin would have registered.
-        certain = any(primitive.name == missing[1] for primitive in mlir._platform_specific_lowerings["cpu"])
-    else:
-        last = traceback.extract_tb(error.__traceback__)[-1]
-        checked = _CHECKS.search(f"{last.filename}:{last.name}") and error.__context__ is None
-        certain = bool(_ON_ANY_DEVICE.search(str(error))) or bool(
-            checked and isinstance(error, (ValueError, NotImplementedError))
-        )
-    if certain and sight.stack_of(error) is None:
-        sight.vouch(error, stack)
+    frames = traceback.extract_tb(error.__traceback__)
+    checked = _CHECKS.search(f"{frames[-1].filename}:{frames[-1].name}") and error.__context__ is None
+    if _ON_ANY_DEVICE.search(str(error)) or (checked and isinstance(error, (ValueError, NotImplementedError))):
+        # JAX gives the line that staged an operation as the cause of an error in its lowering.
+        staged = traceback.extract_tb(error.__cause__.__traceback__) if error.__cause__ else []
+        sight.vouch(error, _blamed(sight, [list(frames), list(staged)]))
 
 
 def lowering_each_operation(sight: Sight) -> AbstractContextManager[Any]:
@@ -76,21 +79,30 @@ def _may_differ(primitive: Any, params: dict[str, Any]) -> bool:
     """Most primitives have one rule for all platforms, and lowering them would only take time."""
     if primitive not in mlir._lowerings or primitive.name in ("conv_general_dilated", "pallas_call"):
         return True
-    return any(
-        _may_differ(eqn.primitive, eqn.params)
-        for jaxpr in core.jaxprs_in_params(params)
-        for eqn in jaxpr.eqns
-    )
+    return any(_may_differ(eqn.primitive, eqn.params) for jaxpr in core.jaxprs_in_params(params) for eqn in jaxpr.eqns)
 
 
-def _stack_behind(error: BaseException) -> Stack:
-    """JAX gives the line that staged an operation as the cause of an error in its lowering."""
-    stack = present_stack() + list(traceback.extract_tb(error.__traceback__))
-    while error.__cause__:
-        error = error.__cause__
-        if type(error).__name__ == "JaxStackTraceBeforeTransformation":
-            return list(traceback.extract_tb(error.__traceback__))
-    return stack
+def _blamed(sight: Sight, stacks: list[Stack]) -> Stack:
+    """The last that passes through this case. JAX's own functions may have been traced for another."""
+    ours = [stack for stack in stacks if any(frame.filename == sight.code_file for frame in stack)]
+    return ours[-1] if ours else present_stack()
+
+
+def _staging(jaxpr: Any, wanted: Callable[[Any], bool]) -> list[Stack]:
+    """Where the first wanted equation was staged, after the calls that hold it."""
+    for eqn in jaxpr.eqns:
+        inner = [stack for held in core.jaxprs_in_params(eqn.params) for stack in _staging(held, wanted)]
+        if inner or wanted(eqn):
+            frames = eqn.source_info.traceback.frames if eqn.source_info.traceback else []
+            return [
+                [traceback.FrameSummary(f.file_name, f.line_num, f.function_name) for f in frames[::-1]],
+                *inner,
+            ]
+    return []
+
+
+def _is_integer_convolution(eqn: Any) -> bool:
+    return bool(eqn.primitive.name == "conv_general_dilated" and eqn.invars[1].aval.dtype.kind == "i")
 
 
 def _operations(parent: Any) -> Iterator[Any]:
@@ -106,8 +118,6 @@ def _convolution_facts(operation: Any) -> dict[str, Any]:
     layout = re.findall(r"\[([^]]*)\]", str(operation.attributes["dimension_numbers"]))[1].split(", ")
     return {
         "dtype": str(kernel.element_type),
-        "groups": math.prod(
-            int(operation.attributes[f"{of}_group_count"].value) for of in ("feature", "batch")
-        ),
+        "groups": math.prod(int(operation.attributes[f"{of}_group_count"].value) for of in ("feature", "batch")),
         "window": math.prod(size for size, axis in zip(kernel.shape, layout) if axis.isdigit()),
     }

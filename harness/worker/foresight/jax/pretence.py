@@ -13,6 +13,7 @@ from unittest import mock
 
 import jax
 import numpy as np
+from jax._src.interpreters import mlir
 
 from harness.worker.foresight.limits import refusals
 from harness.worker.foresight.sight import Sight, package_of
@@ -58,6 +59,7 @@ def pretended_gpu(job: Job, sight: Sight) -> Iterator[None]:
                 raise sight.vouch(refusal)
         sight.lose("tracing cuDNN's LSTM takes a GPU")
 
+    client = jax.devices()[0].client
     attention = import_module("jax._src.cudnn.fused_attention_stablehlo")
     patches = [
         (jax, "default_backend", told("default_backend", "gpu")),
@@ -67,6 +69,8 @@ def pretended_gpu(job: Job, sight: Sight) -> Iterator[None]:
         (jax, "device_get", device_get),
         (jax, "default_device", default_device),
         (import_module("jax.experimental.rnn"), "lstm", lstm),
+        # Lowering a callback asks for a client, and the CPU's will do for what is never run.
+        (mlir.ModuleContext, "get_backend", lambda context, optional=False: client),
         (attention, "check_cudnn_version", lambda: _CUDNN_VERSION),
     ]
     # Newer releases of Pallas ask which GPU it is, where older ones assume this one.

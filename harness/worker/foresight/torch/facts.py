@@ -83,9 +83,7 @@ class CallFacts:
             and torch._C._get_sdp_priority_order()[:3] == [1, 2, 0]  # flash, efficient, and then composite
             and all(tensor.ndim and tensor.stride(-1) == 1 for tensor in self.tensors)
             and all(tensor.ndim in (2, 4) for tensor in self.tensors[3:])
-            and all(
-                t.shape[:2] == self.tensors[0].shape[:2] and t.shape[-1] % 8 == 0 for t in self.tensors[:3]
-            )
+            and all(t.shape[:2] == self.tensors[0].shape[:2] and t.shape[-1] % 8 == 0 for t in self.tensors[:3])
         )
 
     @property

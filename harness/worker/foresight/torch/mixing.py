@@ -32,13 +32,9 @@ def needs_one_device(call: str) -> bool:
 
 def mismatch(call: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exception | None:
     if call == "_pack_padded_sequence" and len(args) > 1 and place_of(args[1]) == GPU:
-        return RuntimeError(
-            "'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long tensor"
-        )
+        return RuntimeError("'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long tensor")
     if call == "getitem" and place_of(args[0]) == HOST and _arrays_on(GPU, args[1]):
-        return RuntimeError(
-            "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
-        )
+        return RuntimeError("indices should be either on cpu or on the same device as the indexed tensor (cpu)")
     # With the hint that it is causal, attention may never look at its mask.
     if not needs_one_device(call) or kwargs.get("is_causal"):
         return None

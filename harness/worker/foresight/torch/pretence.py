@@ -64,11 +64,7 @@ def pretended_gpu(tracker: Tracker) -> Iterator[None]:
         (torch.Tensor, "__init__", construct),
         *((torch, name, _on_host(getattr(torch, name))) for name in _TYPED_CONSTRUCTORS),
         (torch, "compile", uncompiled),
-        *(
-            (nodes, name, backward(vars(nodes)[name]))
-            for name in ("apply", "apply_boxed")
-            if name in vars(nodes)
-        ),
+        *((nodes, name, backward(vars(nodes)[name])) for name in ("apply", "apply_boxed") if name in vars(nodes)),
         *((torch.autocast, name, method) for name, method in _autocast_methods(tracker).items()),
     ]
     if hasattr(torch, "accelerator"):
@@ -91,9 +87,7 @@ def _autocast_methods(tracker: Tracker) -> dict[str, Any]:
     make, enter, leave = torch.autocast.__init__, torch.autocast.__enter__, torch.autocast.__exit__
     outer: list[bool] = []
 
-    def __init__(
-        self: Any, device_type: str, dtype: Any = None, enabled: bool = True, *more: Any, **rest: Any
-    ) -> None:
+    def __init__(self: Any, device_type: str, dtype: Any = None, enabled: bool = True, *more: Any, **rest: Any) -> None:
         self.for_gpu = device_type == "cuda"
         if self.for_gpu:
             make(self, "cpu", dtype or torch.float16, enabled, *more, **rest)

@@ -61,6 +61,8 @@ class Tracker(TorchFunctionMode):  # type: ignore[misc]
             return self._answer(call, args[0], caller, function)
         tensors = list(tensors_in((args, kwargs)))
         places = [place_of(tensor) for tensor in tensors]
+        if torch.is_grad_enabled():
+            self.host_gradients |= any(place != GPU and t.grad_fn for t, place in zip(tensors, places))
         # PyTorch's own code may name the CPU only because it was told so.
         trusted = call == "cpu" or not caller.startswith("torch")
         if GPU in places:
@@ -79,10 +81,8 @@ class Tracker(TorchFunctionMode):  # type: ignore[misc]
             else:
                 result = self._perform(lambda: function(*args, **kwargs))
             self._mark_result(call, result, args, places, caller)
-        for tensor in tensors_in(result):
-            self.host_gradients |= tensor.grad_fn is not None and place_of(tensor) != GPU
-            if self.autocast and call not in _CAST_ALIKE and tensor.element_size() == 2:
-                self._narrow_in_doubt = True
+        if self.autocast and call not in _CAST_ALIKE:
+            self._narrow_in_doubt |= any(tensor.element_size() == 2 for tensor in tensors_in(result))
         return result
 
     def _answer(self, call: str, tensor: Any, caller: str, function: Any) -> Any:
