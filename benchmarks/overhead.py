@@ -17,9 +17,7 @@ def measure(*arguments: str, folder: Path) -> tuple[float, float]:
     process = subprocess.Popen([sys.executable, "-m", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         status = Path(f"/proc/{process.pid}/status").read_text()
-        peak = max(
-            peak, *(int(line.split()[1]) for line in status.splitlines() if line.startswith("VmHWM")), 0
-        )
+        peak = max(peak, *(int(line.split()[1]) for line in status.splitlines() if line.startswith("VmHWM")), 0)
         time.sleep(0.002 if time.perf_counter() - started < 1 else 0.05)
     if process.returncode:
         sys.exit(f"{' '.join(arguments)} exited with {process.returncode}")
@@ -37,15 +35,11 @@ def main() -> None:
         print(f"--help: {median_seconds('harness', '--help', folder=folder):.2f} s")
         (folder / "test_plain.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
         pytest = ["pytest", "-q", "--disable-plugin-autoload"]
-        extra = median_seconds(*pytest, "-pharness.plugin", folder=folder) - median_seconds(
-            *pytest, folder=folder
-        )
+        extra = median_seconds(*pytest, "-pharness.plugin", folder=folder) - median_seconds(*pytest, folder=folder)
         print(f"the plugin, in a pytest run with no cases: {1000 * extra:+.0f} ms", flush=True)
         for count in (1_000, 10_000):
             cases = folder / f"cases-{count}"
-            write_cases(
-                cases, [("cupy", f"{MODELS[i % len(MODELS)]} + {i}", 8 + i % 50) for i in range(count)]
-            )
+            write_cases(cases, [("cupy", f"{MODELS[i % len(MODELS)]} + {i}", 8 + i % 50) for i in range(count)])
             checked = measure("harness", "check", str(cases), folder=folder)[0]
             ran, peak = measure("harness", "run", str(cases), "--candidate", "cpu", "-n", "2", folder=folder)
             print(

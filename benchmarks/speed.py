@@ -106,9 +106,7 @@ def write_tests(folder: Path, name: str, work: list[tuple[str, str, int]], devic
 def timed(arguments: list[str], folder: Path) -> float:
     with tempfile.TemporaryDirectory() as cache:
         variables = {"CUPY_CACHE_DIR": cache, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-        variables["PYTHONPATH"] = os.pathsep.join(
-            [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
-        )
+        variables["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
         started = time.perf_counter()
         ended = subprocess.run(
             [sys.executable, "-m", *arguments],
@@ -144,13 +142,9 @@ def main() -> None:
         write_cases(folder / "cases", work)
         # Otherwise whichever goes first pays for reading the libraries from disk.
         for library in LIBRARIES:
-            timed(
-                [*pytest[:-3], write_tests(folder, "A", [(library, MODELS[0], 8)], options.candidate)], folder
-            )
+            timed([*pytest[:-3], write_tests(folder, "A", [(library, MODELS[0], 8)], options.candidate)], folder)
         in_process = timed([*pytest, write_tests(folder, "A", work, options.candidate)], folder)
-        ours = timed(
-            ["harness", "run", "--candidate", options.candidate, "-n", str(options.n), "--out", out], folder
-        )
+        ours = timed(["harness", "run", "--candidate", options.candidate, "-n", str(options.n), "--out", out], folder)
         print(
             f"{len(work)} cases, {options.n} workers, {gpus.cores()} cores, {[gpu.name for gpu in gpus.visible_gpus()]}"
         )
@@ -161,13 +155,9 @@ def main() -> None:
         if options.sample:
             sample = work[:: options.sample]
             apart = (
-                timed([*pytest, write_tests(folder, "B", sample, options.candidate)], folder)
-                * len(work)
-                / len(sample)
+                timed([*pytest, write_tests(folder, "B", sample, options.candidate)], folder) * len(work) / len(sample)
             )
-            print(
-                f"B          {apart:6.1f} s   {apart / ours:.1f} times gpucompat, scaled from {len(sample)} cases"
-            )
+            print(f"B          {apart:6.1f} s   {apart / ours:.1f} times gpucompat, scaled from {len(sample)} cases")
 
 
 if __name__ == "__main__":

@@ -54,9 +54,7 @@ def planted(case: Case, factor: float, everywhere: bool) -> str:
 
 def write_cases(folder: Path, seeds: range, keyword: str) -> None:
     """Seed by seed, so that every stretch of the run has its share of the slow models."""
-    touchy = [
-        case for case in load_cases(bundled_folder()) if "touchy" in case.spec.tags and keyword in case.id
-    ]
+    touchy = [case for case in load_cases(bundled_folder()) if "touchy" in case.spec.tags and keyword in case.id]
     for seed in seeds:
         for case in touchy:
             for number, (variant, fault) in enumerate(VARIANTS.items()):

@@ -67,9 +67,7 @@ def assert_parity(
     if result.verdict in ("fail", "flaky", "invalid"):
         # Without the lines that point at the case file, which is gone.
         raise AssertionError(
-            "\n".join(
-                line for line in explain_result(result) if folder not in line or "invalid" in result.verdict
-            )
+            "\n".join(line for line in explain_result(result) if folder not in line or "invalid" in result.verdict)
         )
     if result.verdict in ("skip", "unverified"):
         pytest.skip(f"{result.verdict}: {'; '.join(result.notes)}")
@@ -87,9 +85,7 @@ def _engine(candidate: CandidateChoice, pythonpath: tuple[Path, ...]) -> Engine:
 
 
 def _write_case(folder: Path, function: Any, args: tuple[Any, ...], keys: dict[str, Any]) -> Path:
-    is_module = not inspect.isroutine(function) and any(
-        c.__name__ == "Module" for c in type(function).__mro__
-    )
+    is_module = not inspect.isroutine(function) and any(c.__name__ == "Module" for c in type(function).__mro__)
     try:
         names = [] if is_module else list(inspect.signature(function).parameters)
     except ValueError:  # a built-in
@@ -124,8 +120,7 @@ def _pickled(function: Any, arguments: list[Any]) -> bytes:
     tests = [
         module
         for module in list(sys.modules.values())
-        if "@pytest_ar" in getattr(module, "__dict__", ())
-        and "-packages" not in os.fspath(module.__file__ or "")
+        if "@pytest_ar" in getattr(module, "__dict__", ()) and "-packages" not in os.fspath(module.__file__ or "")
     ]
     with ExitStack() as stack:
         for module in tests:
@@ -153,9 +148,7 @@ def _library_of(function: Any, args: tuple[Any, ...]) -> str:
         found = inspect.getclosurevars(function)
         used = [*found.globals.values(), *found.nonlocals.values()]
     for clues in ([*map(type, args), *type(function).__mro__, function], used):
-        homes = (
-            clue.__name__ if inspect.ismodule(clue) else getattr(clue, "__module__", None) for clue in clues
-        )
+        homes = (clue.__name__ if inspect.ismodule(clue) else getattr(clue, "__module__", None) for clue in clues)
         libraries = {_LIBRARY_OF_PACKAGE.get(str(home).partition(".")[0]) for home in homes} - {None}
         if len(libraries) == 1:
             return str(libraries.pop())

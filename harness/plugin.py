@@ -40,14 +40,15 @@ _CANDIDATES = ["auto"]
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("gpucompat")
     for name, (action, metavar, text) in _OPTIONS.items():
-        group.addoption(
-            f"--gpucompat-{name}", action=action, help=text, **({"metavar": metavar} if metavar else {})
-        )
+        group.addoption(f"--gpucompat-{name}", action=action, help=text, **({"metavar": metavar} if metavar else {}))
 
 
 def pytest_configure(config: pytest.Config) -> None:
     _CANDIDATES.append(config.getoption("--gpucompat-candidate") or "auto")
-    config.add_cleanup(_CANDIDATES.pop)
+
+
+def pytest_unconfigure() -> None:
+    _CANDIDATES.pop()
 
 
 def chosen_candidate() -> Any:
@@ -86,18 +87,10 @@ def _is_case(path: Path, config: pytest.Config) -> bool:
     if _looks_like_case(path):
         return True
     named = [Path(os.path.abspath(argument.partition("::")[0])) for argument in config.args]
-    if (
-        _is_asked_for(config)
-        and config.args_source == config.ArgsSource.ARGS
-        and any(map(path.is_relative_to, named))
-    ):
+    if _is_asked_for(config) and config.args_source == config.ArgsSource.ARGS and any(map(path.is_relative_to, named)):
         return True
     inside = [folder for folder in path.parents if folder.name == "cases"]
-    if any(
-        _holds_cases(folder)
-        for folder in inside
-        if any(map(folder.is_relative_to, [config.rootpath, *named]))
-    ):
+    if any(_holds_cases(folder) for folder in inside if any(map(folder.is_relative_to, [config.rootpath, *named]))):
         return True
     return any(map(path.is_relative_to, _configured_folders(config.rootpath)))
 

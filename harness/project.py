@@ -21,9 +21,7 @@ class Project:
 
     def case_paths(self) -> list[str]:
         """What runs when no path is given."""
-        return [str(path) for path in self.cases] or [
-            "cases" if os.path.isdir("cases") else str(bundled_folder())
-        ]
+        return [str(path) for path in self.cases] or ["cases" if os.path.isdir("cases") else str(bundled_folder())]
 
 
 def parse_fail_on(text: str) -> frozenset[FailOn]:
@@ -46,14 +44,10 @@ def read_project(start: Path | None = None) -> Project:
     for written, value in table.items():
         key = written.replace("_", "-")
         if key not in _KEYS:
-            raise UsageError(
-                f"{file}: [tool.gpucompat] has the unknown key {written!r}; {choices(key, _KEYS)}"
-            )
+            raise UsageError(f"{file}: [tool.gpucompat] has the unknown key {written!r}; {choices(key, _KEYS)}")
         values[key] = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in values[key]):
-            raise UsageError(
-                f"{file}: [tool.gpucompat] {written} is {value!r}; expected text or a list of it"
-            )
+            raise UsageError(f"{file}: [tool.gpucompat] {written} is {value!r}; expected text or a list of it")
     return Project(
         cases=[file.parent / name for name in values.get("cases", [])],
         pythonpath=[file.parent / name for name in values.get("pythonpath", [])],

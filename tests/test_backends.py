@@ -46,6 +46,14 @@ BUILDS = {
             return x @ module["layers"][0]
     """,
 }
+FALLS_BACK_WHEN_TRACED = """
+    def model(x):
+        try:
+            return x if x[0, 0] < 99 else x
+        except TypeError:
+            return -x
+"""
+FLIPS_WHEN_COMPILED = "import torch\ndef model(x):\n    return -x if torch.compiler.is_compiling() else x"
 SCALED_GRADIENT = {
     "jax": "import jax\ndef bend(x, k):\n    return x + (k - 1) * (x - jax.lax.stop_gradient(x))\n",
     "torch": "def bend(x, k):\n    return x + (k - 1) * (x - x.detach())\n",
@@ -92,15 +100,11 @@ def test_gradients_are_the_true_ones(arrays, library):
     np.testing.assert_allclose(results["grad1.x"], 3 * x**2, rtol=1e-5)
     cotangent = results["grad.x"] / (6 * x)
     assert 0.5 < cotangent.std() < 2
-    np.testing.assert_allclose(
-        arrays(CUBE, library="jax", gradient={"order": 2})[0]["grad.x"], results["grad.x"], 1e-5
-    )
+    np.testing.assert_allclose(arrays(CUBE, library="jax", gradient={"order": 2})[0]["grad.x"], results["grad.x"], 1e-5)
 
 
 @pytest.mark.parametrize("library", ["jax", "torch"])
-@pytest.mark.parametrize(
-    "gradient", [{}, {"order": 2}, {"mode": "forward"}, {"mode": "forward", "order": 2}], ids=str
-)
+@pytest.mark.parametrize("gradient", [{}, {"order": 2}, {"mode": "forward"}, {"mode": "forward", "order": 2}], ids=str)
 def test_a_wrong_gradient_under_a_right_output(judge, library, gradient):
     code = (
         SCALED_GRADIENT[library]
@@ -115,9 +119,7 @@ def test_a_wrong_gradient_under_a_right_output(judge, library, gradient):
 @pytest.mark.parametrize("gradient", [{}, {"order": 2}, {"mode": "forward"}], ids=str)
 def test_finite_differences_catch_a_fault_that_both_devices_share(judge, library, gradient):
     code = SCALED_GRADIENT[library] + "def model(x, xp):\n    return xp.tanh(bend(x, {}))"
-    healthy, faulty = (
-        judge(code.format(k), library=library, gradient={**gradient, "check": True}) for k in (1, 1.01)
-    )
+    healthy, faulty = (judge(code.format(k), library=library, gradient={**gradient, "check": True}) for k in (1, 1.01))
     assert (healthy.verdict, codes(healthy)) == ("pass", {"gradient_checked"})
     assert tags(faulty) == ("fail", "wrong_result", "both", "gradient")
 
@@ -198,18 +200,8 @@ def test_an_error_of_autodiff_is_in_the_gradient_phase(judge):
 
 @pytest.mark.parametrize(
     ("library", "options", "code"),
-    [
-        (
-            "jax",
-            True,
-            "def model(x):\n    try:\n        return x if x[0, 0] < 99 else x\n    except TypeError:\n        return -x",
-        ),
-        (
-            "torch",
-            {"backend": "eager"},
-            "import torch\ndef model(x):\n    return -x if torch.compiler.is_compiling() else x",
-        ),
-    ],
+    [("jax", True, FALLS_BACK_WHEN_TRACED), ("torch", {"backend": "eager"}, FLIPS_WHEN_COMPILED)],
+    ids=["jax", "torch"],
 )
 def test_compiled_is_held_against_eager(judge, library, options, code):
     assert tags(judge(code, library=library, compile=options)) == ("fail", "wrong_result", "both", "forward")
@@ -236,7 +228,8 @@ def test_a_referee_that_draws_other_numbers_under_x64_hides_no_fault(judge, faul
     code = f"""
         import jax
         def model(x, target):
-            return x * jax.random.bernoulli(jax.random.key(0), 0.5, x.shape) * ({fault} if target.role == "candidate" else 1)
+            kept = jax.random.bernoulli(jax.random.key(0), 0.5, x.shape)
+            return x * kept * ({fault} if target.role == "candidate" else 1)
     """
     assert judge(code, library="jax").verdict == "fail"
 

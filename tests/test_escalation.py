@@ -64,9 +64,7 @@ def test_a_unit_across_its_kink_passes_with_the_error_that_would_have(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize(
-    "fault", [scaled(1.2, lambda probe: not probe.float64), scaled(1.001)], ids=["20%", "0.1%"]
-)
+@pytest.mark.parametrize("fault", [scaled(1.2, lambda probe: not probe.float64), scaled(1.001)], ids=["20%", "0.1%"])
 @pytest.mark.parametrize("tf32", [False, True])
 def test_neither_a_kink_nor_tf32_hides_a_fault(seed, fault, tf32):
     assert wrong(Network(seed, kink=True, tf32=tf32, fault=fault).judged("allowed")) == ["grad.w"]

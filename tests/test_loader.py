@@ -119,9 +119,7 @@ def test_scalars_keep_their_meaning(load):
 
 
 def test_a_matrix_gives_a_case_per_combination(load):
-    cases = load(
-        with_input("{shape: [$n], dtype: $t}") + "matrix: {n: [4, 8], t: [fp16]}\ntitle: size $n for $5\n"
-    )
+    cases = load(with_input("{shape: [$n], dtype: $t}") + "matrix: {n: [4, 8], t: [fp16]}\ntitle: size $n for $5\n")
     assert [case.id for case in cases] == ["case[n=4,t=fp16]", "case[n=8,t=fp16]"]
     assert (cases[1].make_inputs()["x"].shape, cases[1].spec.title) == ((8,), "size 8 for $5")
     assert load_one(f"{cases[1].path}::case[n=8,t=fp16]").combination == {"n": 8, "t": "fp16"}
@@ -197,11 +195,12 @@ def test_the_bundled_cases_are_valid_and_the_guards_need_no_tolerance(pytestconf
     assert [case.id for case in cases if case.spec.tolerance] == []
 
 
+KEYS = ["x", "n", "shape", "values", "init", "dtype", "mode", "matrix", "wrt", "state"]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**70), 2**70) | st.floats(allow_nan=False) | st.text(max_size=8)
     | st.sampled_from(["1e-5", "no", "1.10", "~", "0x1", "$n", "normal", "raises", "float32"]),
     lambda inner: st.lists(inner, max_size=3)
-    | st.dictionaries(st.sampled_from(["x", "n", "shape", "values", "init", "dtype", "mode", "matrix", "wrt", "state"]), inner, max_size=3),
+    | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3),
     max_leaves=8,
 )  # fmt: skip
 

@@ -56,16 +56,17 @@ def test_a_gigabyte_of_output_is_cut(judge):
 
 
 def test_a_daemon_left_running_is_killed(judge, tmp_path):
-    start = f"print(subprocess.Popen(['sleep', '99'], start_new_session=True).pid, file=open({str(tmp_path / 'pids')!r}, 'a'), flush=True)"
+    start = f"""
+        daemon = subprocess.Popen(["sleep", "99"], start_new_session=True)
+        print(daemon.pid, file=open({str(tmp_path / "pids")!r}, "a"), flush=True)
+    """
     result = judge(on_candidate(start), gradient=False)
     assert (result.verdict, codes(result)) == ("pass", {"child_process"})
     assert [is_gone(pid, 0) for pid in (tmp_path / "pids").read_text().split()] == [True, True]
 
 
 def test_running_out_of_memory_once_is_retried_alone(judge, tmp_path):
-    result = judge(
-        on_attempts(tmp_path / "n", [1], "raise RuntimeError('CUDA out of memory.')"), gradient=False
-    )
+    result = judge(on_attempts(tmp_path / "n", [1], "raise RuntimeError('CUDA out of memory.')"), gradient=False)
     assert (result.verdict, codes(result)) == ("pass", {"retried_alone"})
 
 
@@ -81,8 +82,7 @@ def test_cases_in_two_folders_get_their_own_modules(judge, tmp_path):
         (tmp_path / "cases" / folder).mkdir(parents=True)
         (tmp_path / "cases" / folder / "beside.py").write_text(f"NAME = {folder!r}")
         assert (
-            judge(f"import beside\nassert beside.NAME == {folder!r}\n{HEALTHY}", name=f"{folder}/a").verdict
-            == "pass"
+            judge(f"import beside\nassert beside.NAME == {folder!r}\n{HEALTHY}", name=f"{folder}/a").verdict == "pass"
         )
 
 
@@ -93,15 +93,17 @@ def stuck_run(write_case, tmp_path):
 
     def start(*arguments):
         write_case(name="a-done")
-        hang = f"print(os.getpid(), os.getppid(), file=open({str(tmp_path / 'pids')!r}, 'w'), flush=True)\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)\ntime.sleep(200)"
+        hang = f"""
+            print(os.getpid(), os.getppid(), file=open({str(tmp_path / "pids")!r}, "w"), flush=True)
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            time.sleep(200)
+        """
         write_case(on_candidate(hang), name="b-hangs")
         (tmp_path / "tmp").mkdir()
         command = [sys.executable, "-m", "harness", "run", "--candidate", "cpu", "--out", "out", *arguments]
         env = {**os.environ, "TMPDIR": str(tmp_path / "tmp")}
         started.append(
-            subprocess.Popen(
-                command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True, start_new_session=True
-            )
+            subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True, start_new_session=True)
         )
         assert "a-done" in started[0].stdout.readline()
         while not (tmp_path / "pids").exists() or not (tmp_path / "pids").read_text():

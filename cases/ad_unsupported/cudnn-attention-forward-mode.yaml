@@ -2,6 +2,7 @@
 title: Forward-mode derivative of cuDNN attention in JAX
 tags: [attention, cudnn, forward-mode]
 library: jax
+requires: ["jax>=0.5"]
 inputs:
   q: {shape: [2, 64, 2, 64], dtype: bfloat16}
   k: {shape: [2, 64, 2, 64], dtype: bfloat16}

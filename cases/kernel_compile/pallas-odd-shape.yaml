@@ -2,6 +2,7 @@
 title: Pallas kernel on a 5x3 array
 tags: [custom-kernel, pallas]
 library: jax
+requires: ["jax>=0.5"]
 inputs:
   x: {shape: [5, 3]}
 gradient: false

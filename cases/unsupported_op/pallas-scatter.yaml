@@ -3,6 +3,7 @@ title: Pallas kernel that sets one element of a value
 source: https://github.com/jax-ml/jax/issues/31876
 tags: [custom-kernel, pallas]
 library: jax
+requires: ["jax>=0.5"]
 inputs:
   x: {shape: [64]}
 gradient: false

@@ -50,9 +50,7 @@ class Case:
 
     def make_inputs(self) -> dict[str, np.ndarray]:
         folder = self.path.parent
-        return {
-            name: make_input(name, item, self.spec.seed, folder) for name, item in self.spec.inputs.items()
-        }
+        return {name: make_input(name, item, self.spec.seed, folder) for name, item in self.spec.inputs.items()}
 
     def changed(self, **keys: Any) -> "Case":
         """A copy with these keys replaced, each as it would be written in YAML."""

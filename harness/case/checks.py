@@ -69,9 +69,7 @@ def _expectations(case: Case, matrix: dict[str, Any]) -> Iterator[tuple[Key, str
         for name, wanted in expect.matrix.items():
             if name not in matrix:
                 yield (*key, "matrix", name), f"not a key of `matrix`; {choices(name, matrix)}"
-            elif wanted not in (values := listed(matrix[name])) and any(
-                v not in values for v in listed(wanted)
-            ):
+            elif wanted not in (values := listed(matrix[name])) and any(v not in values for v in listed(wanted)):
                 yield (*key, "matrix", name), f"found {brief(wanted)}; the matrix has {brief(values)}"
 
 
@@ -92,9 +90,7 @@ def _code(case: Case, document: Document) -> Iterator[Problem]:
     if "*" in bound:
         return
     if not bound & {"model", "build"}:
-        yield at(
-            1, f"defines neither `model` nor `build`; it defines: {', '.join(functions) or 'no function'}"
-        )
+        yield at(1, f"defines neither `model` nor `build`; it defines: {', '.join(functions) or 'no function'}")
     given = [*case.spec.inputs, *case.spec.matrix, "seed", "xp", "target"]
     for name, extra in _EXTRA_ARGUMENTS.items():
         allowed = given + [argument for argument in extra if argument != "module" or "build" in bound]
@@ -135,9 +131,7 @@ def _outline(code: str) -> tuple[set[str], dict[str, tuple[int, list[str]]]]:
         if isinstance(node, ast.FunctionDef) and not node.decorator_list:
             positional = [*node.args.posonlyargs, *node.args.args]
             required = positional[: len(positional) - len(node.args.defaults)]
-            required += [
-                a for a, d in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True) if d is None
-            ]
+            required += [a for a, d in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True) if d is None]
             functions[node.name] = (node.lineno, [argument.arg for argument in required])
         elif isinstance(node, ast.Assign):
             for target in node.targets:

@@ -67,9 +67,7 @@ def _requirement(text: str) -> str:
     try:
         Requirement(text)
     except InvalidRequirement:
-        raise ValueError(
-            f"found {brief(text)}; expected a requirement such as 'flax' or 'jax>=0.4'"
-        ) from None
+        raise ValueError(f"found {brief(text)}; expected a requirement such as 'flax' or 'jax>=0.4'") from None
     return text
 
 
@@ -95,9 +93,7 @@ def _variable_name(name: str) -> str:
     return name
 
 
-Text = Annotated[
-    str, BeforeValidator(as_written, json_schema_input_type=str | float | bool), AfterValidator(_text)
-]
+Text = Annotated[str, BeforeValidator(as_written, json_schema_input_type=str | float | bool), AfterValidator(_text)]
 Texts = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | str)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]

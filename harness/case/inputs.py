@@ -47,17 +47,11 @@ def _dtype(name: str) -> np.dtype[Any]:
 
 
 def _given(spec: Input, folder: Path) -> np.ndarray:
-    array = (
-        _from_values(spec.values, spec.dtype or "float32")
-        if spec.file is None
-        else _from_file(folder, spec.file)
-    )
+    array = _from_values(spec.values, spec.dtype or "float32") if spec.file is None else _from_file(folder, spec.file)
     if spec.shape is None:
         return array
     if math.prod(spec.shape) != array.size:
-        raise ValueError(
-            f"shape {spec.shape} holds {math.prod(spec.shape)} values, and {array.size} are given"
-        )
+        raise ValueError(f"shape {spec.shape} holds {math.prod(spec.shape)} values, and {array.size} are given")
     return array.reshape(spec.shape)
 
 

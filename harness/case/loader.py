@@ -43,9 +43,7 @@ def load_entries(selectors: Iterable[str]) -> list[Case | InvalidCase]:
         if wanted and not named:
             named = [entry for entry in found if isinstance(entry, InvalidCase)]
             if not named:
-                raise UsageError(
-                    f"{path} has no case {wanted!r}; it has {brief([entry.id for entry in found])}"
-                )
+                raise UsageError(f"{path} has no case {wanted!r}; it has {brief([entry.id for entry in found])}")
         entries.update({(os.path.realpath(entry.path), entry.id): entry for entry in named})
     return with_unique_ids(entries.values())
 
@@ -98,9 +96,7 @@ def _case(name: str, path: Path, document: Document, chosen: dict[str, Any]) -> 
         raise CaseError(path, problems_of(error, document)) from None
     line = document.line_of(("command",) if spec.command else ("file",) if spec.file else ("code",))
     if spec.file is None:
-        case = Case(
-            name, path, spec, data, spec.code or "", path, document.text_lines.get(("code",), line), line
-        )
+        case = Case(name, path, spec, data, spec.code or "", path, document.text_lines.get(("code",), line), line)
     else:
         code_path = Path(os.path.abspath(path.parent / spec.file))
         try:

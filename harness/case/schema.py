@@ -30,9 +30,7 @@ LIBRARIES = ("jax", "cupy", "torch", "script")
 BACKEND_GROUP = "gpucompat.backends"
 _INITS = ("normal", "uniform", "zeros", "ones", "arange")
 
-InitForm = (
-    Literal["normal", "uniform", "zeros", "ones", "arange"] | dict[Literal["normal", "uniform"], list[Any]]
-)
+InitForm = Literal["normal", "uniform", "zeros", "ones", "arange"] | dict[Literal["normal", "uniform"], list[Any]]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 CacheState = Literal["cold", "warm", "shared", "corrupt"]
 
@@ -49,9 +47,7 @@ def library_name(value: Any) -> str:
 
 
 def _init(value: Any) -> tuple[str, float, float]:
-    kind, numbers = (
-        next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, None)
-    )
+    kind, numbers = next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, None)
     kind = str(kind).lower()
     if kind not in _INITS:
         raise ValueError(f"found {brief(value)}; {choices(kind, _INITS)}")
@@ -94,17 +90,13 @@ class Section(BaseModel):
 class Input(Section):
     """One array. Give `shape`, `values` or `file`."""
 
-    shape: Annotated[list[Count] | None, BeforeValidator(listed, json_schema_input_type=list[int] | int)] = (
-        None
-    )
+    shape: Annotated[list[Count] | None, BeforeValidator(listed, json_schema_input_type=list[int] | int)] = None
     dtype: Annotated[
         str | None,
         one_of(tuple(ITEM_BYTES), DTYPE_ALIASES),
         Field(description="float32 unless given; a file keeps its own", examples=list(ITEM_BYTES)),
     ] = None
-    init: Annotated[
-        tuple[str, float, float] | None, PlainValidator(_init, json_schema_input_type=InitForm)
-    ] = None
+    init: Annotated[tuple[str, float, float] | None, PlainValidator(_init, json_schema_input_type=InitForm)] = None
     values: Data = None
     file: Text | None = Field(None, description="A .npy file, relative to the case")
 
@@ -119,9 +111,7 @@ class Input(Section):
 
 
 class Gradient(Section):
-    wrt: Texts | None = Field(
-        None, description="Inputs, `module` or `module.<path>`; default: every float one"
-    )
+    wrt: Texts | None = Field(None, description="Inputs, `module` or `module.<path>`; default: every float one")
     order: Literal[1, 2] = 1
     mode: Annotated[Literal["reverse", "forward"], one_of(("reverse", "forward"))] = "reverse"
     check: bool = Field(False, description="Also hold the gradient against float64 finite differences")
@@ -140,9 +130,9 @@ class Tolerance(Section):
 
 class Cache(Section):
     state: Annotated[CacheState, one_of(get_args(CacheState))]
-    damage: Annotated[
-        Literal["half", "empty"], one_of(("half", "empty"), {"truncate": "half", "emptied": "empty"})
-    ] = "half"
+    damage: Annotated[Literal["half", "empty"], one_of(("half", "empty"), {"truncate": "half", "emptied": "empty"})] = (
+        "half"
+    )
     files: Annotated[Text, Field(min_length=1)] = Field(
         "*", description="Damage only files whose names match this glob"
     )
@@ -182,9 +172,7 @@ class Spec(Section):
     inputs: dict[InputName, Input] = {}
     code: Text | None = Field(None, description="Python that defines `model` or `build`")
     file: Text | None = Field(None, description="A Python file in place of `code`, relative to the case")
-    command: Annotated[list[Text], Field(min_length=1)] | None = Field(
-        None, description="For `library: script`"
-    )
+    command: Annotated[list[Text], Field(min_length=1)] | None = Field(None, description="For `library: script`")
     gradient: Annotated[
         Gradient | None, BeforeValidator(_on_off_or_options, json_schema_input_type=Gradient | bool)
     ] = Gradient()
@@ -196,9 +184,7 @@ class Spec(Section):
     precision: Annotated[Precision, one_of(get_args(Precision), DTYPE_ALIASES)] = "auto"
     tolerance: Tolerance | None = Field(None, description="Rarely needed: replaces the automatic rule")
     reference: Annotated[bool | Literal["raises"], BeforeValidator(_reference)] = True
-    timeout: Annotated[Amount, Field(gt=0)] = Field(
-        120.0, description="Seconds per attempt, start-up excluded"
-    )
+    timeout: Annotated[Amount, Field(gt=0)] = Field(120.0, description="Seconds per attempt, start-up excluded")
     env: dict[VariableName, Text] = Field({}, description="In force before the library is imported")
     cache: Annotated[
         Cache | None,
@@ -209,9 +195,7 @@ class Spec(Section):
     ] = None
     matrix: dict[str, Data] = Field({}, description="One case per combination; a value $name is replaced")
     todo: Text | None = Field(None, description="Marks an unfinished draft, which is skipped")
-    expect: Annotated[
-        list[Expect], BeforeValidator(listed, json_schema_input_type=list[Expect] | Expect)
-    ] = []
+    expect: Annotated[list[Expect], BeforeValidator(listed, json_schema_input_type=list[Expect] | Expect)] = []
 
 
 def json_schema() -> dict[str, Any]:

@@ -85,6 +85,10 @@ def _read_text(path: Path) -> str:
         raise CaseError(path, [Problem(line, (), problem)]) from None
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 def _scalar(text: str) -> Any:
     if len(text) <= 5 and text.lower() in _CONSTANTS:
         return _CONSTANTS[text.lower()]
@@ -119,7 +123,7 @@ class _Builder:
         return self.result
 
     def _refuse(self, event: Any, key: Key, text: str) -> NoReturn:
-        raise CaseError(self.path, [Problem(event.start_mark.line + 1, key[:4], text)])
+        raise CaseError(self.path, [Problem(_line(event), key[:4], text)])
 
     def _count(self, event: Any, key: Key, nodes: int, height: int) -> None:
         self.nodes += nodes
@@ -130,7 +134,8 @@ class _Builder:
             self._refuse(event, key, f"nested deeper than the limit of depth {MAX_DEPTH}")
 
     def _value(self, event: Any, key: Key) -> Any:
-        self.result.lines.setdefault(key, event.start_mark.line + 1)
+        line = _line(event)
+        self.result.lines.setdefault(key, line)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 self._refuse(event, key, f"the alias *{event.anchor} has no complete anchor before it")
@@ -142,7 +147,7 @@ class _Builder:
         nodes_before, deepest_before, self.deepest = self.nodes, self.deepest, 0
         self._count(event, key, 1, 0)
         if isinstance(event, yaml.ScalarEvent):
-            self.result.text_lines[key] = event.start_mark.line + (2 if event.style in ("|", ">") else 1)
+            self.result.text_lines[key] = line + (event.style in ("|", ">"))
             value = event.value if event.style or event.tag else _scalar(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
@@ -162,10 +167,8 @@ class _Builder:
                 self._refuse(event, key, "a key must be a plain word")
             inner = (*key, event.value)
             if event.value in own:
-                self._refuse(
-                    event, inner, f"repeated key; it is first given on line {self.result.lines[inner]}"
-                )
-            self.result.lines[inner] = event.start_mark.line + 1
+                self._refuse(event, inner, f"repeated key; it is first given on line {self.result.lines[inner]}")
+            self.result.lines[inner] = _line(event)
             own[event.value] = self._value(next(self.events), inner)
         merged = own.pop("<<", [])
         for base in merged if isinstance(merged, list) else [merged]:
@@ -217,6 +220,4 @@ _Dumper.add_representer(WrittenFloat, _represent_number)
 
 def dump_yaml(data: dict[str, Any]) -> str:
     """Text that `read_yaml` reads back as the same data."""
-    return yaml.dump(
-        data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
-    )
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)

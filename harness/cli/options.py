@@ -16,7 +16,7 @@ class Candidate(StrEnum):
 
     @property
     def choice(self) -> CandidateChoice:
-        return self.value  # type: ignore[return-value]
+        return self.value
 
 
 CandidateOption = Annotated[
@@ -38,9 +38,7 @@ PathsArgument = Annotated[
         help="Case files, folders or FILE::ID. Default: cases/, or the bundled cases where there is none.",
     ),
 ]
-BaselineOption = Annotated[
-    Path | None, typer.Option(metavar="REPORT", help="Say what changed since this report.")
-]
+BaselineOption = Annotated[Path | None, typer.Option(metavar="REPORT", help="Say what changed since this report.")]
 HistoryOption = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Keep runs in this folder, and use the latest as the baseline."),

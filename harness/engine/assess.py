@@ -16,9 +16,7 @@ from harness.judge.tf32 import TF32_EPSILON
 from harness.worker.numbers import EPSILON, Arrays, dtypes_of
 
 # A slip in the case's code, and no refusal of its input.
-_SLIP = re.compile(
-    r"(NameError|UnboundLocalError|ImportError|ModuleNotFoundError|SyntaxError|AttributeError)\b"
-)
+_SLIP = re.compile(r"(NameError|UnboundLocalError|ImportError|ModuleNotFoundError|SyntaxError|AttributeError)\b")
 _NO_REFUSAL = ("crash", "timeout", "device_fault", "environment", "out_of_memory", "kernel_compile")
 _RANDOM = (
     "random: the model drew random numbers, which differ between devices; "
@@ -57,7 +55,8 @@ class Assessor:
         self._slopes: Run | None = None
 
     def assess(self, reference: Reference | None, candidate: Outcome | None, excuse_tf32: bool = True) -> Run:
-        errors = self._errors(reference and reference.outcome, candidate)
+        on_cpu = reference.outcome if reference else None
+        errors = self._errors(on_cpu, candidate)
         if self.spec.reference == "raises":
             assert reference
             run = self._refusals(reference.outcome, candidate)
@@ -68,23 +67,17 @@ class Assessor:
             run = self._against_itself(candidate)
         else:
             run = self._against_reference(reference, candidate, excuse_tf32)
-        for outcome in (reference and reference.outcome, candidate):
+        for outcome in (on_cpu, candidate):
             run.notes = [*run.notes, *(outcome.notes if outcome else ())]
         for failure in run.failures:
-            blamed = (
-                candidate if candidate and failure.role != "reference" else reference and reference.outcome
-            )
+            blamed = candidate if candidate and failure.role != "reference" else on_cpu
             if blamed:
                 record = self.trial.record_of(blamed)
                 record.signature, record.message = failure.signature, failure.message[:500]
-        return replace(
-            run, reference=reference, candidate=candidate, shown=run.shown and candidate is not None
-        )
+        return replace(run, reference=reference, candidate=candidate, shown=run.shown and candidate is not None)
 
     def _errors(self, reference: Outcome | None, candidate: Outcome | None) -> list[Failure]:
-        ours = (
-            self.tagger.error(reference, "reference", "cpu") if reference and not reference.returned else None
-        )
+        ours = self.tagger.error(reference, "reference", "cpu") if reference and not reference.returned else None
         if candidate is None or candidate.returned:
             return [ours] if ours else []
         assert self.candidate
@@ -103,13 +96,11 @@ class Assessor:
         for side, outcome in ((self.cpu, reference), (self.candidate, candidate)):
             if side is None or outcome is None:
                 continue
-            role, device = ("candidate" if side.target.is_candidate else "reference"), side.target.device
+            role, device = side.role, side.target.device
             if outcome.returned:
                 message = f"the {role} returned a result for an input that it must refuse"
-                run.failures.append(self.tagger.wrong(message, role, device, "forward", []))  # type: ignore[arg-type]
-            elif self.tagger.error(outcome, "both", device).mode in _NO_REFUSAL or _SLIP.match(
-                outcome.message
-            ):
+                run.failures.append(self.tagger.wrong(message, role, device, "forward", []))
+            elif self.tagger.error(outcome, "both", device).mode in _NO_REFUSAL or _SLIP.match(outcome.message):
                 faulty[role] = outcome
             else:
                 run.notes.append(f"refused: the {role} raised {outcome.message.splitlines()[0][:200]}")
@@ -137,9 +128,7 @@ class Assessor:
 
     def _against_reference(self, reference: Reference, candidate: Outcome | None, excuse_tf32: bool) -> Run:
         eager = reference.eager if reference.eager and reference.eager.returned else None
-        side, baseline = (
-            (replace(self.cpu, compiled=False), eager) if eager else (self.cpu, reference.outcome)
-        )
+        side, baseline = (replace(self.cpu, compiled=False), eager) if eager else (self.cpu, reference.outcome)
         on_cpu = self._compare(side, baseline, self.cpu, reference.outcome, False) if eager else Run()
         run = on_cpu
         if candidate and self.candidate:
@@ -155,25 +144,17 @@ class Assessor:
                     [self.tagger.mismatch(on_cpu.comparison, "reference", "cpu", compiled)],
                 )
         elif not comparison.ok:
-            on_reference = comparison.blames_reference
-            failures = [
-                self.tagger.mismatch(
-                    comparison, *(("reference", "cpu") if on_reference else ("candidate", device))
-                )
-            ]  # type: ignore[arg-type]
+            blamed = self.cpu if comparison.blames_reference or self.candidate is None else self.candidate
+            failures = [self.tagger.mismatch(comparison, blamed.role, blamed.target.device)]
         notes = list(run.notes)
         if reference.eager and not eager:
-            notes.append(
-                f"no_eager: it runs only when compiled; eager gave {gist(reference.eager.message)[:200]}"
-            )
+            notes.append(f"no_eager: it runs only when compiled; eager gave {gist(reference.eager.message)[:200]}")
         run = replace(run, failures=failures, notes=notes)
         if not failures and self.spec.gradient and (self.spec.gradient.check or self._has_vjp(baseline)):
             return self._with_slopes(run, side, baseline, both=candidate is not None)
         return run
 
-    def _compare(
-        self, side: Side, baseline: Outcome, subject: Side, outcome: Outcome, excuse_tf32: bool
-    ) -> Run:
+    def _compare(self, side: Side, baseline: Outcome, subject: Side, outcome: Outcome, excuse_tf32: bool) -> Run:
         for known_side, known_baseline, known, excused, run in self._judged:
             same = all_identical(known.results, outcome.results) and all_identical(
                 known_baseline.results, baseline.results
@@ -193,9 +174,7 @@ class Assessor:
             if not tolerance:
                 escalation = Escalation(ours, self.trial.rerun(side, subject, ours), self.floor)
                 if excuse_tf32 and subject.target.device == "gpu" and "tf32" in self.trial.switches:
-                    escalation = replace(
-                        escalation, tf32="refused" if self.spec.precision == "float32" else "allowed"
-                    )
+                    escalation = replace(escalation, tf32="refused" if self.spec.precision == "float32" else "allowed")
                 comparison = escalation.compare(theirs)
             run = self._run_of(comparison, ours, theirs)
         self._judged = [*self._judged[-3:], (subject, baseline, outcome, excuse_tf32, run)]
@@ -203,9 +182,7 @@ class Assessor:
 
     def _run_of(self, comparison: Comparison, ours: Arrays, theirs: Arrays) -> Run:
         if self.spec.library == "script" and not comparison.diffs:
-            return Run(
-                notes=["no_results: the script wrote no .npy file, so only its exit status was checked"]
-            )
+            return Run(notes=["no_results: the script wrote no .npy file, so only its exit status was checked"])
         notes = comparison.notes if not self.spec.tolerance else allowance_notes(comparison.diffs)
         return Run([], comparison, notes, comparison.checked, compared=(ours, theirs))
 
@@ -246,11 +223,7 @@ class Assessor:
             diffs[diff.name] = diff
         unclear = [name for name, diff in diffs.items() if not diff.checked]
         note = f"gradient_unchecked: finite differences are unsteady for {', '.join(unclear[:4])}"
-        return Run(
-            comparison=Comparison(list(diffs.values())), notes=[note] if unclear else ["gradient_checked"]
-        )
+        return Run(comparison=Comparison(list(diffs.values())), notes=[note] if unclear else ["gradient_checked"])
 
     def _aligned(self, first: Outcome, second: Outcome) -> tuple[Arrays, Arrays]:
-        return self.trial.completed(first.results, second.results), self.trial.completed(
-            second.results, first.results
-        )
+        return self.trial.completed(first.results, second.results), self.trial.completed(second.results, first.results)

@@ -22,9 +22,7 @@ def conclude(result: Result, runs: list[Run], expects: Sequence[Expect], device:
     if len(runs) > 1 and all(run.failures and run.comparison.unrepeatable for run in runs):
         runs = [Run(notes=[_UNREPEATABLE], shown=False) for _ in runs]
     failures = [run.failures for run in runs]
-    result.verdict, result.failure = decide(
-        failures, expects, device, bool(runs) and all(run.shown for run in runs)
-    )
+    result.verdict, result.failure = decide(failures, expects, device, bool(runs) and all(run.shown for run in runs))
     result.flakiness = flakiness(failures)
     chosen = next((run for run in runs if result.failure in run.failures), runs[0] if runs else None)
     if chosen:
@@ -48,9 +46,7 @@ def _variation_notes(runs: list[Run]) -> list[str]:
         return []
     if not any(run.failures for run in runs) or all(repeats(answers[0], other).ok for other in others):
         return ["nondeterministic"]
-    distinct = sum(
-        not any(all_identical(answer, seen) for seen in answers[:i]) for i, answer in enumerate(answers)
-    )
+    distinct = sum(not any(all_identical(answer, seen) for seen in answers[:i]) for i, answer in enumerate(answers))
     return [f"varies: its answers vary from run to run: {distinct} different ones in {len(answers)} runs"]
 
 

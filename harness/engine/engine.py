@@ -25,6 +25,7 @@ from harness.engine.pool import Pool, Target
 from harness.engine.saved_arrays import pack_arrays
 from harness.engine.server import ServerLost
 from harness.engine.trial import Mistake, Side, Trial
+from harness.envs.redact import redact
 from harness.judge.probe import Probe
 from harness.judge.result import Result
 from harness.judge.verdict import applies, unmet
@@ -43,12 +44,8 @@ class Engine:
         cards = gpus.visible_gpus() if self.device == "gpu" else []
         share = max(1, gpus.cores() // options.slots)
         self._room = min(_MOST_THREADS, max(1, gpus.room(cards, gpus.cores()) // options.slots))
-        self.pythonpath = list(
-            read_project().pythonpath if options.pythonpath is None else options.pythonpath
-        )
-        self._pool = Pool(
-            cards[options.slot % len(cards)].selector if cards else None, min(share, _MOST_THREADS)
-        )
+        self.pythonpath = list(read_project().pythonpath if options.pythonpath is None else options.pythonpath)
+        self._pool = Pool(cards[options.slot % len(cards)].selector if cards else None, min(share, _MOST_THREADS))
         self._threads = ThreadPoolExecutor(_MOST_THREADS)
         self._environments: dict[object, str] = {}
         # What is installed in the environments under test, and by library what its candidate had loaded.
@@ -79,9 +76,7 @@ class Engine:
         """
         if isinstance(case, InvalidCase):
             note = f"invalid: {case.error}"
-            return Result(
-                id=case.id, verdict="invalid", path=shown(case.path), line=case.error.line, notes=[note]
-            )
+            return Result(id=case.id, verdict="invalid", path=shown(case.path), line=case.error.line, notes=[note])
         started, result = time.monotonic(), self._blank(case)
         if reason := self._reason_to_skip(case):
             result.notes.append(reason)
@@ -116,9 +111,7 @@ class Engine:
         variables, compiled = tuple(sorted(spec.env.items())), spec.compile is not None
         reference = os.path.abspath(self.options.reference_python or python)
         cpu = Side(Target(reference, spec.library, variables, "cpu", False), compiled)
-        return cpu, Side(
-            Target(python, spec.library, variables, self.device, True), compiled
-        ) if self.device else None
+        return cpu, Side(Target(python, spec.library, variables, self.device, True), compiled) if self.device else None
 
     def versions(self, case: Case, names: Iterable[str]) -> dict[str, str | None]:
         """The versions of distributions, as seen from inside the case's own environment."""
@@ -127,9 +120,7 @@ class Engine:
         except ServerLost:
             return {}
 
-    def _judge(
-        self, trial: Trial, result: Result, files: dict[str, bytes] | None, repeat: int | None
-    ) -> None:
+    def _judge(self, trial: Trial, result: Result, files: dict[str, bytes] | None, repeat: int | None) -> None:
         case = trial.case
         cpu, candidate = self.sides(case)
         runs = Policy(trial, cpu, candidate, self._threads, self._room).perform(repeat)
@@ -168,9 +159,7 @@ class Engine:
             return f"draft: {spec.todo}"
         if spec.command:
             program, python = spec.command[0], self._python(case)
-            search = os.pathsep.join(
-                [os.path.dirname(python), spec.env.get("PATH", os.environ.get("PATH", ""))]
-            )
+            search = os.pathsep.join([os.path.dirname(python), spec.env.get("PATH", os.environ.get("PATH", ""))])
             if not shutil.which(case.path.parent / program if "/" in program else program, path=search):
                 return f"requires: the program {program!r} is not installed, or is not executable"
         # CuPy's CPU form is NumPy.
@@ -211,7 +200,7 @@ class Engine:
         words += ["--candidate", "cpu"] if self.device == "cpu" else []
         words += ["--repeat", str(options.repeat)] if options.repeat else []
         words += ["--python", str(options.python)] if options.python else []
-        words += [word for requirement in options.requirements for word in ("--with", requirement)]
+        words += [word for requirement in options.requirements for word in ("--with", redact(requirement))]
         return Result(
             id=case.id,
             verdict="skip",
@@ -237,7 +226,5 @@ def run_case(
 
     `python` is the interpreter of the environment under test; by default, this one.
     """
-    with Engine(
-        Options(candidate=candidate, repeat=repeat, python=Path(python) if python else None)
-    ) as engine:
+    with Engine(Options(candidate=candidate, repeat=repeat, python=Path(python) if python else None)) as engine:
         return engine.run(case)

@@ -69,9 +69,7 @@ def select_visible(gpus: tuple[Gpu, ...], setting: str | None) -> list[Gpu]:
             chosen.append(Gpu(entry, gpus[0].name, BYTES_PER_SLOT))
             continue
         found = [
-            g
-            for i, g in enumerate(gpus)
-            if entry == str(i) or (entry[:4] == "GPU-" and g.selector.startswith(entry))
+            g for i, g in enumerate(gpus) if entry == str(i) or (entry[:4] == "GPU-" and g.selector.startswith(entry))
         ]
         if len(found) != 1:
             break
@@ -89,11 +87,7 @@ def candidate_device(choice: CandidateChoice) -> Device | None:
     if visible_gpus():
         return "gpu"
     if choice == "gpu":
-        hidden = (
-            "CUDA_VISIBLE_DEVICES hides every GPU"
-            if _inventory()[1]
-            else "no NVIDIA driver with a GPU was found"
-        )
+        hidden = "CUDA_VISIBLE_DEVICES hides every GPU" if _inventory()[1] else "no NVIDIA driver with a GPU was found"
         raise UnableError(f"--candidate gpu needs a GPU, and there is no GPU here: {hidden}")
     return None
 
@@ -121,8 +115,7 @@ def turn_on(device: str, alone: bool) -> Iterator[None]:
     folder.mkdir(mode=0o700, exist_ok=True)
     with ExitStack() as stack:
         gate, seat = (
-            stack.enter_context((folder / f"{device.replace('/', '-')}.{n}").open("a"))
-            for n in ("gate", "seat")
+            stack.enter_context((folder / f"{device.replace('/', '-')}.{n}").open("a")) for n in ("gate", "seat")
         )
         # Holding the gate while waiting keeps newcomers from starving one who needs to be alone.
         fcntl.flock(gate, fcntl.LOCK_EX)

@@ -17,9 +17,7 @@ _CACHE_WRITERS = 3
 
 
 class Policy:
-    def __init__(
-        self, trial: Trial, cpu: Side, candidate: Side | None, threads: ThreadPoolExecutor, room: int
-    ) -> None:
+    def __init__(self, trial: Trial, cpu: Side, candidate: Side | None, threads: ThreadPoolExecutor, room: int) -> None:
         self.trial, self.cpu, self.candidate, self.threads, self.room = trial, cpu, candidate, threads, room
         self.spec = trial.case.spec
         self.assessor = Assessor(trial, cpu, candidate)
@@ -121,16 +119,13 @@ class Policy:
             self.runs.append(next((run for run in runs if run.failures), runs[-1]))
             filled |= state in ("cold", "shared") and bool(self.cache.entries())
         if not filled:
-            self.trial.notes.append(
-                f"cache_empty: the case filled no cache, so `cache: {state}` tested nothing"
-            )
+            self.trial.notes.append(f"cache_empty: the case filled no cache, so `cache: {state}` tested nothing")
 
     def _on_cache(self, count: int, purpose: str) -> list[Outcome]:
         """Attempts at the same moment, each in a fresh process on the staged cache."""
         assert self.candidate and self.cache
         workers = [
-            self._own(self.trial.worker(self.candidate, fresh=True, cache=self.cache.live))
-            for _ in range(count)
+            self._own(self.trial.worker(self.candidate, fresh=True, cache=self.cache.live)) for _ in range(count)
         ]
         for worker in workers:
             worker.start()
@@ -163,7 +158,5 @@ class Policy:
     def _revoke_lone_excuses(self) -> None:
         passed = [run.comparison for run in self.runs if not run.failures]
         for index, run in enumerate(self.runs):
-            if "tf32" in run.comparison.notes and any(
-                is_lone_excuse(run.comparison, other) for other in passed
-            ):
+            if "tf32" in run.comparison.notes and any(is_lone_excuse(run.comparison, other) for other in passed):
                 self.runs[index] = self.assessor.assess(run.reference, run.candidate, excuse_tf32=False)

@@ -62,15 +62,11 @@ class Pool:
     def fresh(self, target: Target, text: str, cache: Path | None = None) -> Worker:
         """A new worker, with an empty kernel cache unless one is given. `text` is what it will run."""
         # A case that sets the variable itself means it.
-        visible = (
-            dict(target.variables).get("CUDA_VISIBLE_DEVICES", self.gpu) if target.device == "gpu" else ""
-        )
+        visible = dict(target.variables).get("CUDA_VISIBLE_DEVICES", self.gpu) if target.device == "gpu" else ""
         variables = {"CUDA_VISIBLE_DEVICES": visible or ""}
         if target.device == "cpu" and target.library == "script":
             variables["JAX_PLATFORMS"] = "cpu"
-        return Worker(
-            self.server(target), target.device, variables, cache or self.new_folder(), bool(cache), text
-        )
+        return Worker(self.server(target), target.device, variables, cache or self.new_folder(), bool(cache), text)
 
     def warm(self, target: Target, text: str) -> Worker:
         self.server(target)

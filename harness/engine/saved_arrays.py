@@ -29,9 +29,7 @@ def pack_arrays(case_id: str, diffs: list[Diff], sides: dict[str, Arrays]) -> di
     for diff in [diff for diff in diffs if not diff.ok and diff.rule != "finite_differences"][:_MOST_RESULTS]:
         arrays = {side: results[diff.name] for side, results in sides.items() if diff.name in results}
         # NumPy's format has no bfloat16.
-        arrays = {
-            side: widen(a).astype("f4") if dtype_name(a) == "bfloat16" else a for side, a in arrays.items()
-        }
+        arrays = {side: widen(a).astype("f4") if dtype_name(a) == "bfloat16" else a for side, a in arrays.items()}
         if any(array.nbytes > _MOST_BYTES_PER_ARRAY for array in arrays.values()):
             length = _MOST_BYTES_PER_ARRAY // max(array.itemsize for array in arrays.values())
             worst = int(np.ravel_multi_index(diff.index, diff.shape)) if diff.index and diff.shape else 0

@@ -45,9 +45,7 @@ class ServerLost(Exception):
 
 
 class Server:
-    def __init__(
-        self, python: str, library: str, variables: Mapping[str, str], folder: Path, threads: int
-    ) -> None:
+    def __init__(self, python: str, library: str, variables: Mapping[str, str], folder: Path, threads: int) -> None:
         self.folder = folder
         self.last_used = time.monotonic()
         self._lock = threading.Lock()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from harness.case.case import Case
 from harness.case.errors import shown
@@ -16,7 +16,6 @@ from harness.judge.failures import Tagger
 from harness.judge.outcome import Outcome
 from harness.judge.probe import Probe, Rerun
 from harness.judge.result import AttemptRecord
-from harness.words import Role
 from harness.worker.job import Job
 from harness.worker.numbers import Arrays, dtypes_of
 
@@ -36,7 +35,7 @@ class Side:
     compiled: bool
 
     @property
-    def role(self) -> Role:
+    def role(self) -> Literal["candidate", "reference"]:
         return "candidate" if self.target.is_candidate else "reference"
 
 
@@ -61,9 +60,7 @@ class Trial:
         spec = self.case.spec
         text = self.case.code + (f" {spec.gradient.mode}-mode" if spec.gradient else "")
         text += " compile" if spec.compile is not None else ""
-        return (
-            self.pool.fresh(side.target, text, cache) if fresh or cache else self.pool.warm(side.target, text)
-        )
+        return self.pool.fresh(side.target, text, cache) if fresh or cache else self.pool.warm(side.target, text)
 
     def attempt(
         self,
@@ -89,9 +86,7 @@ class Trial:
             self.pool.retire(candidates_only=True)
             outcome = self.attempt(side, None, purpose, on_setup, keep, **changes)
             if outcome.returned:
-                self.notes.append(
-                    "retried_alone: it ran out of memory at first, and not with the device to itself"
-                )
+                self.notes.append("retried_alone: it ran out of memory at first, and not with the device to itself")
         if outcome.kind == "mistake" and purpose == "run":
             raise Mistake(outcome.message)
         return outcome
@@ -134,19 +129,13 @@ class Trial:
 
     def forget(self, side: Side) -> None:
         """Drop what a process that is now in doubt has said."""
-        self._remembered = {
-            key: value for key, value in self._remembered.items() if key[0].target != side.target
-        }
+        self._remembered = {key: value for key, value in self._remembered.items() if key[0].target != side.target}
 
     def completed(self, results: Arrays, other: Arrays) -> Arrays:
         """`results`, with the first value of any state that only `other` has changed."""
-        unchanged = {
-            name: "module" + name[len("state") :] for name in other if name.partition(".")[0] == "state"
-        }
+        unchanged = {name: "module" + name[len("state") :] for name in other if name.partition(".")[0] == "state"}
         added = {
-            name: self.arrays[key]
-            for name, key in unchanged.items()
-            if name not in results and key in self.arrays
+            name: self.arrays[key] for name, key in unchanged.items() if name not in results and key in self.arrays
         }
         return {**results, **added} if added else results
 
@@ -173,9 +162,7 @@ class Trial:
         worker.reusable &= keep
         self.pool.put_back(side.target, worker)
         for text in ("message", "trace", "output"):
-            setattr(
-                outcome, text, getattr(outcome, text).replace(job.code_file or "\0", self.tagger.code_file)
-            )
+            setattr(outcome, text, getattr(outcome, text).replace(job.code_file or "\0", self.tagger.code_file))
         record = AttemptRecord.model_validate(
             {
                 "role": job.role,
@@ -193,8 +180,7 @@ class Trial:
 
     def _ran_out_of_memory(self, outcome: Outcome, side: Side) -> bool:
         return (
-            not outcome.returned
-            and self.tagger.error(outcome, "candidate", side.target.device).mode == "out_of_memory"
+            not outcome.returned and self.tagger.error(outcome, "candidate", side.target.device).mode == "out_of_memory"
         )
 
     def _make_job(self, pythonpath: list[Path]) -> Job:
@@ -217,7 +203,7 @@ class Trial:
             seed=spec.seed,
             matrix=case.combination,
             declared=list(spec.inputs),
-            gradient=spec.gradient and spec.gradient.model_dump(),
+            gradient=spec.gradient.model_dump() if spec.gradient else None,
             compile=spec.compile,
             forbid_host_reads=spec.forbid_host_reads,
         )

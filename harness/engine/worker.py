@@ -124,9 +124,7 @@ class Worker:
                 "the kernel killed the process, because memory ran out",
             )
         if self._output.cut:
-            outcome.notes.append(
-                "output_cut: it printed more than 64 KiB, of which the start and the end are kept"
-            )
+            outcome.notes.append("output_cut: it printed more than 64 KiB, of which the start and the end are kept")
         outcome.seconds = time.monotonic() - started
         return outcome
 
@@ -230,11 +228,7 @@ def _ending(status: int | None, who: str) -> str:
         return f"{who} was lost with its server"
     if status >= 0:
         return f"{who} exited with status {status}"
-    name = (
-        signal.Signals(-status).name
-        if -status in signal.Signals.__members__.values()
-        else f"signal {-status}"
-    )
+    name = signal.Signals(-status).name if -status in signal.Signals.__members__.values() else f"signal {-status}"
     return f"{who} was killed by {name} ({signal.strsignal(-status)})"
 
 

@@ -25,9 +25,7 @@ def add_placeholders(site: Path, offered: Iterable[Installed]) -> None:
         info.mkdir()
         shutil.copyfile(distribution.info / "METADATA", info / "METADATA")
         (info / _MARK).touch()
-        (info / "RECORD").write_text(
-            "".join(f"{info.name}/{name},,\n" for name in ("METADATA", _MARK, "RECORD"))
-        )
+        (info / "RECORD").write_text("".join(f"{info.name}/{name},,\n" for name in ("METADATA", _MARK, "RECORD")))
 
 
 def remove_placeholders(site: Path) -> set[str]:

@@ -49,11 +49,7 @@ class Recipe:
 
     def libraries(self) -> list[str]:
         """The GPU library that a worker imports. The CPU side of a CuPy case is NumPy."""
-        return (
-            [self.library]
-            if self.library in ("jax", "torch") or (self.library == "cupy" and self.gpu)
-            else []
-        )
+        return [self.library] if self.library in ("jax", "torch") or (self.library == "cupy" and self.gpu) else []
 
     def key(self) -> str:
         """Equal for two recipes only if one environment serves both."""

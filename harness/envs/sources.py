@@ -61,9 +61,7 @@ def local_path(location: str) -> Path | None:
 def _offline(folders: Sequence[Path]) -> Sources:
     for folder in folders:
         if not folder.is_dir():
-            raise UsageError(
-                f"--find-links {redact(str(folder))} is not a folder: name one that holds wheels"
-            )
+            raise UsageError(f"--find-links {redact(str(folder))} is not a folder: name one that holds wheels")
     links = tuple(str(folder.resolve()) for folder in folders)
     options = ("--no-config", "--offline", "--no-index", *(f"--find-links={link}" for link in links))
     return Sources(links=links, options=options)
@@ -105,6 +103,4 @@ def _configured() -> Sources:
 def _existing(locations: str) -> list[str]:
     """pip passes over a folder that is missing, where uv would stop."""
     paths = {location: local_path(location) for location in locations.split()}
-    return [
-        path.as_uri() if path else location for location, path in paths.items() if not path or path.exists()
-    ]
+    return [path.as_uri() if path else location for location, path in paths.items() if not path or path.exists()]

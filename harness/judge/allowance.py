@@ -67,9 +67,7 @@ class Referee:
     @property
     def credible(self) -> bool:
         """False for one that drew other random numbers, or chose other signs."""
-        limit = max(
-            _OTHER_FUNCTION_SHARE * self.pair.scale[0, 0], _EXPLAINED_MULTIPLE * self.sensitivity[0, 0]
-        )
+        limit = max(_OTHER_FUNCTION_SHARE * self.pair.scale[0, 0], _EXPLAINED_MULTIPLE * self.sensitivity[0, 0])
         return self.noise_only or bool(self.cpu_error[0, 0] <= limit)
 
     def finding(self) -> Finding:
@@ -94,9 +92,7 @@ class Referee:
             noise = np.maximum(pair.apart(pair.reference, self.exact), pair.apart(self.nudged, self.exact))
             order = np.argsort(truth)
             noise_so_far = np.maximum.accumulate(noise[order])
-            peers = np.maximum(
-                np.searchsorted(truth[order], 2 * truth[found], "right"), min(_FEW, truth.size)
-            )
+            peers = np.maximum(np.searchsorted(truth[order], 2 * truth[found], "right"), min(_FEW, truth.size))
             found[found] = truth[found] > 8 * noise_so_far[peers - 1]
         return found
 

@@ -58,9 +58,7 @@ def compare(reference: Any, candidate: Any, *, exact: Any = None, nudged: Any = 
     return Comparison(list(diffs.values()), allowance_notes(list(diffs.values())))
 
 
-def first_look(
-    reference: Arrays, candidate: Arrays, floor: float = 0.0
-) -> tuple[dict[str, Diff], dict[str, Pair]]:
+def first_look(reference: Arrays, candidate: Arrays, floor: float = 0.0) -> tuple[dict[str, Diff], dict[str, Pair]]:
     """A diff for every result, and the pairs that differ in value by more than rounding."""
     diffs, pairs = {}, {}
     for name in in_order([*reference, *candidate]):
@@ -92,9 +90,7 @@ def within_tolerance(reference: Arrays, candidate: Arrays, rtol: float, atol: fl
             beyond = np.abs(ours - theirs) > allowed
             wrong[pair.finite] = beyond if is_inexact(pair.reference) else beyond | (wrong & (allowed < 1))
             diff = diff_of(name, pair, Finding(True, "tolerance"))
-            diff.checked &= bool(
-                ours.size and ((np.abs(ours) > allowed).any() or np.array_equal(ours, theirs))
-            )
+            diff.checked &= bool(ours.size and ((np.abs(ours) > allowed).any() or np.array_equal(ours, theirs)))
             if wrong.any():
                 diff.ok, diff.checked = False, True
                 locate(diff, pair, wrong, None)
@@ -114,9 +110,7 @@ def repeats(first: Arrays, second: Arrays, floor: float = 0.0) -> Comparison:
 
 def largest_gradient(results: Arrays, name: str) -> float:
     """For a gradient, the size of the largest one. Where its truth is zero, its noise follows that."""
-    peers = [
-        array for other, array in results.items() if other.startswith("grad") and name.startswith("grad")
-    ]
+    peers = [array for other, array in results.items() if other.startswith("grad") and name.startswith("grad")]
     sizes = [size_of(np.abs(widen(array.reshape(-1))))[0] for array in peers]
     return max(filter(np.isfinite, sizes), default=0.0)
 
@@ -138,9 +132,7 @@ def allowance_notes(diffs: list[Diff]) -> list[str]:
             notes.append(f"{code}: {reason}; an error of {share} in {widest.name} would have passed")
     if unchecked := [diff.name for diff in diffs if not diff.checked]:
         names = ", ".join(unchecked[:4]) + (f" and {len(unchecked) - 4} more" if len(unchecked) > 4 else "")
-        notes.append(
-            f"unchecked: {names}: empty, NaN, or so near rounding noise that an error of 100% would pass"
-        )
+        notes.append(f"unchecked: {names}: empty, NaN, or so near rounding noise that an error of 100% would pass")
     return notes
 
 
@@ -163,11 +155,7 @@ def _weigh(name: str, pair: Pair, exact: np.ndarray | None, nudged: np.ndarray |
 
 
 def _named(tree: Any) -> Arrays:
-    if (
-        isinstance(tree, list | tuple)
-        and tree
-        and all(isinstance(item, int | float | complex) for item in tree)
-    ):
+    if isinstance(tree, list | tuple) and tree and all(isinstance(item, int | float | complex) for item in tree):
         tree = np.asarray(tree) if isinstance(tree, list) else tree
     leaves = named_leaves("output", tree)
     arrays = {name: np.asarray(leaf) for name, leaf in leaves.items()}

@@ -44,9 +44,7 @@ def all_identical(first: Arrays, second: Arrays) -> bool:
 
 
 def identical_diff(name: str, array: np.ndarray) -> Diff:
-    return _described(
-        name, array, ok=True, checked=bool(np.isfinite(array).any() or np.isinf(array).any()), error=0.0
-    )
+    return _described(name, array, ok=True, checked=bool(np.isfinite(array).any() or np.isinf(array).any()), error=0.0)
 
 
 def misplaced(pair: Pair) -> np.ndarray:
@@ -110,9 +108,7 @@ def locate(diff: Diff, pair: Pair, wrong: np.ndarray, exact: np.ndarray | None) 
         usual = float(magnitude.mean()) if magnitude.size else 0.0
         ratio = float((distance[pair.finite] / (magnitude + usual)).max(initial=0.0)) if usual else math.inf
         fits = 0 < ratio * usual < 1e300
-        diff.rtol, diff.atol = (
-            (_rounded_up(ratio), _rounded_up(ratio * usual)) if fits else (0.0, _rounded_up(largest))
-        )
+        diff.rtol, diff.atol = (_rounded_up(ratio), _rounded_up(ratio * usual)) if fits else (0.0, _rounded_up(largest))
     parts = np.array_split(distance, min(_PROFILE_POINTS, distance.size))
     diff.profile = [float(f"{top:.3g}") if (top := part.max()) < 1e308 else None for part in parts]
 
@@ -142,7 +138,7 @@ def _distance(value: complex, truth: complex) -> float:
 
 def _value(array: np.ndarray, index: int) -> Value:
     value = widen(array.reshape(-1)[index : index + 1]).item()
-    return str(value) if isinstance(value, complex) or not math.isfinite(value) else value  # type: ignore[no-any-return]
+    return str(value) if isinstance(value, complex) or not math.isfinite(value) else value
 
 
 def _rounded_up(value: float) -> float:

@@ -45,9 +45,7 @@ class Escalation:
                 return self._strictly(candidate, tf32_off=False)
             strict = self._strictly(without, tf32_off=True)
             if not strict.ok:
-                return replace(
-                    strict, notes=[*strict.notes, "tf32_off: the figures are from a run with TF32 off"]
-                )
+                return replace(strict, notes=[*strict.notes, "tf32_off: the figures are from a run with TF32 off"])
             if self.tf32 == "refused":
                 return self._refuse(candidate, strict, list(moved))
             excused = tf32.excuse(self.reference, candidate, without, strict, self.rerun)
@@ -56,9 +54,7 @@ class Escalation:
                 excused,
                 ["beyond_tf32: a run with TF32 off agreed, but TF32's rounding cannot explain this much"],
             )
-        return Comparison(
-            excused, ["tf32", *allowance_notes([d for d in excused if d.checked]), *strict.notes]
-        )
+        return Comparison(excused, ["tf32", *allowance_notes([d for d in excused if d.checked]), *strict.notes])
 
     def _refuse(self, candidate: Arrays, strict: Comparison, moved: list[str]) -> Comparison:
         diffs = {diff.name: diff for diff in strict.diffs}
@@ -70,9 +66,7 @@ class Escalation:
                 and diffs[name].checked
                 and (pair.relative(pair.difference) or 1) > 4 * (diffs[name].error or 0)
             ):
-                diffs[name] = diff_of(
-                    name, pair, Finding(False, "tf32", dtype_allowance(pair)), exact.get(name)
-                )
+                diffs[name] = diff_of(name, pair, Finding(False, "tf32", dtype_allowance(pair)), exact.get(name))
         if all(diff.ok for diff in diffs.values()):
             return strict
         return Comparison(
@@ -83,9 +77,7 @@ class Escalation:
         diffs, pairs = first_look(self.reference, candidate, self.floor)
         refinable = any(pair.epsilon != EPSILON["float64"] for pair in pairs.values())
         exact = (self.rerun(Probe("reference", float64=True)) if refinable else None) or {}
-        nudged = (
-            self.rerun(Probe("reference", float64=True, units=1, floor=self.floor)) if exact else None
-        ) or {}
+        nudged = (self.rerun(Probe("reference", float64=True, units=1, floor=self.floor)) if exact else None) or {}
         findings: dict[str, Finding] = {}
         referees: dict[str, Referee] = {}
         for name, pair in pairs.items():
@@ -105,13 +97,9 @@ class Escalation:
             return Comparison(list(diffs.values()), allowance_notes(list(diffs.values())))
         notes = []
         if any(name in pairs and pairs[name].inexact and _only_signs_differ(pairs[name]) for name in wrong):
-            notes.append(
-                "signs: only signs differ; if these are a decomposition's vectors, return their product"
-            )
+            notes.append("signs: only signs differ; if these are a decomposition's vectors, return their product")
         unrepeatable = inquiry.unrepeatable.issuperset(wrong)
-        cpu_is_wrong = all(
-            name in pairs and _sides_with_candidate(pairs[name], exact.get(name)) for name in wrong
-        )
+        cpu_is_wrong = all(name in pairs and _sides_with_candidate(pairs[name], exact.get(name)) for name in wrong)
         return Comparison(list(diffs.values()), notes, unrepeatable or cpu_is_wrong, unrepeatable)
 
 
@@ -144,6 +132,4 @@ def _sides_with_candidate(pair: Pair, exact: np.ndarray | None) -> bool:
     if exact is None or not can_referee(pair, exact) or not np.isfinite(pair.candidate).all():
         return False
     ours, theirs = pair.gap(pair.reference, exact), pair.gap(pair.candidate, exact)
-    return pair.within(theirs, dtype_allowance(pair)) and (
-        not pair.finite.all() or ours[0, 1] > 4 * theirs[0, 1]
-    )
+    return pair.within(theirs, dtype_allowance(pair)) and (not pair.finite.all() or ours[0, 1] > 4 * theirs[0, 1])

@@ -28,20 +28,14 @@ class Tagger:
         message, trace = outcome.message, outcome.trace
         if outcome.kind == "script" or outcome.ending == "crashed":
             printed = _PRINTED_ERROR.findall(outcome.output) if outcome.kind == "script" else []
-            last = (
-                outcome.output.strip().splitlines()[-1:]
-                if outcome.kind == "script" and tags.mode != "crash"
-                else []
-            )
+            last = outcome.output.strip().splitlines()[-1:] if outcome.kind == "script" and tags.mode != "crash" else []
             cause = tags.line or next(iter(printed[-1:] or last), None)
             message = f"{cause.strip()[:2000]}\n{message}" if cause else message
         if outcome.output.strip():
             trace += f"\nThe process printed:\n{outcome.output[-_SHOWN_OUTPUT:]}"
         frames = [line for file, line in _FRAME.findall(outcome.trace) if file == self.code_file]
         # Python prints the newest frame last, and its fault handler first.
-        frames = frames[-1:] or [
-            line for file, line in _FRAME.findall(outcome.output) if file == self.code_file
-        ]
+        frames = frames[-1:] or [line for file, line in _FRAME.findall(outcome.output) if file == self.code_file]
         failure = Failure(
             mode=tags.mode,
             library=self.library,
@@ -63,9 +57,7 @@ class Tagger:
         message = f"{listing} {'differs' if len(names) == 1 else 'differ'} {what or 'between reference and candidate'}"
         return self.wrong(message, role, device, phase, names)
 
-    def wrong(
-        self, message: str, role: FailureRole, device: Device, phase: Phase, names: list[str]
-    ) -> Failure:
+    def wrong(self, message: str, role: FailureRole, device: Device, phase: Phase, names: list[str]) -> Failure:
         failure = Failure(
             mode="wrong_result",
             library=self.library,
@@ -95,10 +87,6 @@ class Tagger:
             if (tags := classify(text, self.library)).line is not None:
                 return tags
         unknown: Mode = (
-            "environment"
-            if outcome.kind == "start"
-            else "crash"
-            if outcome.ending == "crashed"
-            else "exception"
+            "environment" if outcome.kind == "start" else "crash" if outcome.ending == "crashed" else "exception"
         )
         return Tags(unknown, "unknown", None)

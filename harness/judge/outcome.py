@@ -12,7 +12,7 @@ class Outcome:
     ending: Literal["returned", "raised", "crashed", "timed_out"]
     phase: Phase = "build"
     results: Arrays = field(default_factory=dict)
-    # Why it did not return. `kind` refines `raised`: error, mistake, placement, exit, script or start. A crash may be an oom_kill.
+    # Why it did not return. `kind` is error, mistake, placement, exit, script, start or oom_kill.
     kind: str = ""
     message: str = ""
     trace: str = ""

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness.worker.numbers import EPSILON, dtype_name, widen
 
 # A distance is a table: a row per band of magnitudes, and a column each for root mean square and maximum.
 # Row 0 is the whole array.
-Gap = np.ndarray
+Gap = NDArray[np.float64]
 
 # The first further band holds the elements up to this multiple of the median magnitude.
 _BULK = 64.0

@@ -120,9 +120,7 @@ class Inquiry:
         return False
 
     def _come_back(self, suspects: dict[str, Suspect], float64: bool = False) -> list[str]:
-        wanted = {
-            name: suspect.pair for name, suspect in suspects.items() if float64 or _may_be_fault(suspect)
-        }
+        wanted = {name: suspect.pair for name, suspect in suspects.items() if float64 or _may_be_fault(suspect)}
         units = max(4.0, _FAR / self._coarsest())
         probe = Probe("reference", float64, units, self.floor)
         if float64:
@@ -140,15 +138,11 @@ class Inquiry:
 
     def _differences(self, probe: Probe, pairs: dict[str, Pair]) -> Arrays:
         ours = self.rerun(probe) or {}
-        theirs = (
-            self.rerun(replace(probe, side="candidate", tf32_off=self.tf32_off and not probe.float64)) or {}
-        )
+        theirs = self.rerun(replace(probe, side="candidate", tf32_off=self.tf32_off and not probe.float64)) or {}
         return {
             name: _signed(pair, ours[name], theirs[name])
             for name, pair in pairs.items()
-            if name in ours
-            and name in theirs
-            and ours[name].shape == theirs[name].shape == pair.reference.shape
+            if name in ours and name in theirs and ours[name].shape == theirs[name].shape == pair.reference.shape
         }
 
     def _coarsest(self) -> float:
@@ -174,7 +168,7 @@ def _is_wide(array: np.ndarray | None, pair: Pair) -> bool:
 def _signed(pair: Pair, reference: np.ndarray, candidate: np.ndarray) -> np.ndarray:
     if not pair.inexact:
         return pair.apart(reference, candidate)
-    return np.nan_to_num(pair.values(candidate) - pair.values(reference), posinf=0, neginf=0)
+    return np.asarray(np.nan_to_num(pair.values(candidate) - pair.values(reference), posinf=0, neginf=0))
 
 
 def _rms(values: np.ndarray) -> float:

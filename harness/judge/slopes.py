@@ -18,15 +18,11 @@ Answer = Literal["agrees", "differs", "unclear"]
 def slope_diff(name: str, table: np.ndarray) -> Diff:
     """`table` has a row per direction: claimed slope, rounding, then forward and backward difference per step."""
     answers = [_answer(row, float(np.abs(table[:, 0]).max())) for row in table]
-    diff = Diff(
-        name=name, ok="differs" not in answers, rule="finite_differences", checked=set(answers) != {"unclear"}
-    )
+    diff = Diff(name=name, ok="differs" not in answers, rule="finite_differences", checked=set(answers) != {"unclear"})
     if not diff.ok:
         row = table[answers.index("differs")]
         measured = np.nanmedian(row[2:].reshape(-1, 2).mean(axis=1))
-        diff.problem = (
-            f"along a seeded direction its slope is {row[0]:.6g}, and finite differences give {measured:.6g}"
-        )
+        diff.problem = f"along a seeded direction its slope is {row[0]:.6g}, and finite differences give {measured:.6g}"
     return diff
 
 
@@ -39,17 +35,10 @@ def strays(results: Arrays, exact: Arrays) -> list[Diff]:
     }
     far = [name for name, referee in referees.items() if not referee.credible]
     outputs = [r for name, r in referees.items() if name.startswith("output")]
-    if any(
-        referee.cpu_error[0, 0] > referee.pair.limits.doubt * referee.pair.rounding[0, 0]
-        for referee in outputs
-    ):
+    if any(referee.cpu_error[0, 0] > referee.pair.limits.doubt * referee.pair.rounding[0, 0] for referee in outputs):
         return []  # the float64 run computed something else
     problem = "it is more than 10% off the float64 gradient on both devices"
-    return [
-        Diff(name=n, ok=False, rule="finite_differences", problem=problem)
-        for n in far
-        if n.startswith("grad")
-    ]
+    return [Diff(name=n, ok=False, rule="finite_differences", problem=problem) for n in far if n.startswith("grad")]
 
 
 def _answer(row: np.ndarray, scale: float) -> Answer:

@@ -24,9 +24,7 @@ def moved_by_tf32(without: Arrays, default: Arrays) -> dict[str, Pair]:
     return {name: pair for name, pair in pairs.items() if misplaced(pair).any() or not by_dtype(pair).ok}
 
 
-def excuse(
-    reference: Arrays, default: Arrays, without: Arrays, strict: Comparison, rerun: Rerun
-) -> list[Diff]:
+def excuse(reference: Arrays, default: Arrays, without: Arrays, strict: Comparison, rerun: Rerun) -> list[Diff]:
     """The diffs of the default run, given `strict`: the run without TF32, which has passed."""
     diffs, pairs = first_look(reference, default)
     earlier = {diff.name: diff for diff in strict.diffs}

@@ -27,9 +27,7 @@ def unmet(requirements: Sequence[str], versions: Mapping[str, str | None]) -> li
         except InvalidVersion:
             met = not requirement.specifier
         if not met:
-            found.append(
-                f"{requirement} is required, and {f'{version} is' if version else 'it is not'} installed"
-            )
+            found.append(f"{requirement} is required, and {f'{version} is' if version else 'it is not'} installed")
     return found
 
 
@@ -41,8 +39,7 @@ def applies(
         (device in (None, expect.device) or expect.device == "any")
         and not unmet(expect.when, versions)
         and all(
-            combination[name] == wanted or combination[name] in listed(wanted)
-            for name, wanted in expect.matrix.items()
+            combination[name] == wanted or combination[name] in listed(wanted) for name, wanted in expect.matrix.items()
         )
     )
 
@@ -57,8 +54,7 @@ def describes(expect: Expect, failure: Failure, device: Device | None) -> bool:
         return False
     globs = expect.diffs
     return globs is None or (
-        bool(failure.names)
-        and all(any(name == g or fnmatchcase(name, g) for g in globs) for name in failure.names)
+        bool(failure.names) and all(any(name == g or fnmatchcase(name, g) for g in globs) for name in failure.names)
     )
 
 

@@ -47,8 +47,4 @@ def _change(then: Result | None, now: Result) -> Change:
 
 def _began_to_skip(then: Result | None, now: Result) -> bool:
     # To become `unverified` loses a check just as a skip does.
-    return (
-        then is not None
-        and now.verdict in ("skip", "unverified")
-        and then.verdict not in ("skip", now.verdict)
-    )
+    return then is not None and now.verdict in ("skip", "unverified") and then.verdict not in ("skip", now.verdict)

@@ -22,9 +22,7 @@ def describe_result(result: Result) -> str:
     if result.flakiness.failures:
         lines.append(f"failed {result.flakiness.failures} of {result.flakiness.runs} runs")
     if result.predicted:
-        lines.append(
-            f"predicted: {describe_tags(result.predicted)}: {shorten(result.predicted.message, 500)}"
-        )
+        lines.append(f"predicted: {describe_tags(result.predicted)}: {shorten(result.predicted.message, 500)}")
     lines += [shorten(note, 500) for note in result.notes[:10]]
     if result.explanation:
         cures = [found for found in result.explanation.experiments if found.effect == "cures"]

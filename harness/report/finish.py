@@ -24,9 +24,7 @@ def finish_report(report: Report, folder: Path, baseline: Report | None, history
             history.add(report)
     except (OSError, UnableError) as error:
         report.complete = False
-        report.notes.append(
-            f"cannot write to {folder}: {error.strerror}" if isinstance(error, OSError) else str(error)
-        )
+        report.notes.append(f"cannot write to {folder}: {error.strerror}" if isinstance(error, OSError) else str(error))
         with suppress(OSError):
             write_report(report, folder / REPORT_NAME)
         return False

@@ -54,10 +54,7 @@ def _annotation(result: Result) -> str:
 
 
 def _command(level: str, message: str, **properties: str) -> str:
-    pairs = (
-        f"{name}={_escape(value).replace(':', '%3A').replace(',', '%2C')}"
-        for name, value in properties.items()
-    )
+    pairs = (f"{name}={_escape(value).replace(':', '%3A').replace(',', '%2C')}" for name, value in properties.items())
     return f"::{level} {','.join(pairs)}::{_escape(shorten(message, 3000))}"
 
 

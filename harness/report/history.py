@@ -95,9 +95,7 @@ class History:
         seconds: dict[str, float] = {}
         for run in self._read(self._files(), notes=[]):
             rows = zip(run.ids, run.verdicts, run.seconds, strict=True)
-            seconds |= {
-                case_id: took for case_id, verdict, took in rows if verdict not in ("skip", "invalid")
-            }
+            seconds |= {case_id: took for case_id, verdict, took in rows if verdict not in ("skip", "invalid")}
         return seconds
 
     def last_failed(self) -> set[str]:

@@ -26,9 +26,7 @@ def merge(reports: Sequence[Report]) -> Report:
     merged = reports[0].model_copy()
     merged.environment = combine(environments, notes)
     merged.results, merged.missing, merged.notes = results, list(dict.fromkeys(missing)), [*notes, *gaps]
-    merged.deselected = sorted(
-        {name for report in reports for name in report.deselected} - done - set(missing)
-    )
+    merged.deselected = sorted({name for report in reports for name in report.deselected} - done - set(missing))
     merged.complete = all(report.complete for report in reports) and not gaps
     merged.started = min(report.started for report in reports)
     merged.seconds = max(report.seconds for report in reports)
@@ -65,17 +63,11 @@ def _gaps(reports: Sequence[Report]) -> list[str]:
         return []
     first = sharded[0][1]
     if any((shard.count, shard.suite) != (first.count, first.suite) for _, shard in sharded):
-        return [
-            "the shards are not of one run: they split different cases, or into different numbers of parts"
-        ]
+        return ["the shards are not of one run: they split different cases, or into different numbers of parts"]
     present = {shard.index for _, shard in sharded}
     if absent := [index for index in range(1, first.count + 1) if index not in present]:
         return [f"shard {index}/{first.count} is missing" for index in absent[:20]]
-    held = {
-        name for report, _ in sharded for name in (*report.missing, *(result.id for result in report.results))
-    }
+    held = {name for report, _ in sharded for name in (*report.missing, *(result.id for result in report.results))}
     if len(held) < first.cases:
-        return [
-            f"the shards hold {len(held)} of {first.cases} cases: they were balanced by different durations"
-        ]
+        return [f"the shards hold {len(held)} of {first.cases} cases: they were balanced by different durations"]
     return []

@@ -80,9 +80,7 @@ def read_report(path: Path) -> Report:
     if not isinstance(data, dict) or not isinstance(data.get("format"), int) or "results" not in data:
         raise UsageError(f"{file} is not a gpucompat report: it lacks `format` or `results`")
     if data["format"] > FORMAT:
-        raise UsageError(
-            f"{file} has format {data['format']}, and this release reads up to {FORMAT}: upgrade"
-        )
+        raise UsageError(f"{file} has format {data['format']}, and this release reads up to {FORMAT}: upgrade")
     try:
         return Report.model_validate(data)
     except ValidationError as error:

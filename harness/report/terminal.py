@@ -79,10 +79,7 @@ def closing_lines(report: Report, folder: Path) -> list[str]:
     if report.missing:
         lines.append(f"no result for {len(report.missing)} cases: {_listing(report.missing)}")
     if baseline := report.baseline:
-        changed = [
-            f"{name} {then or 'absent'} → {now or 'absent'}"
-            for name, (then, now) in baseline.versions.items()
-        ]
+        changed = [f"{name} {then or 'absent'} → {now or 'absent'}" for name, (then, now) in baseline.versions.items()]
         listings = {
             "new failures": [r.id for r in report.results if r.change == "new"],
             "recovered": [r.id for r in report.results if r.change == "recovered"],
@@ -103,7 +100,7 @@ def closing_lines(report: Report, folder: Path) -> list[str]:
 
 
 def _tags(failure: Failure) -> str:
-    place = "both targets" if failure.role == "both" else failure.device
+    place: str = "both targets" if failure.role == "both" else failure.device
     place += " (reference)" if failure.role == "reference" else ""
     parts = [failure.mode, failure.component, f"{failure.library} on {place}", failure.phase]
     return " · ".join(part for part in parts if part != "unknown")
@@ -111,9 +108,7 @@ def _tags(failure: Failure) -> str:
 
 def _diff_lines(diffs: list[Diff], failure: Failure) -> list[str]:
     # Outputs always, since that they agree is half the diagnosis.
-    told = [
-        diff for diff in diffs if not diff.ok or diff.name.startswith("output") or len(diffs) <= _MOST_DIFFS
-    ]
+    told = [diff for diff in diffs if not diff.ok or diff.name.startswith("output") or len(diffs) <= _MOST_DIFFS]
     told = sorted(sorted(told, key=lambda diff: diff.ok)[:_MOST_DIFFS], key=diffs.index)
     width = max([7, *(len(diff.name) for diff in told)]) + 1
     lines = [f"{d.name:<{width}} {'agrees' if d.ok else describe_diff(d, failure.device)}" for d in told]
@@ -139,6 +134,4 @@ def _listing(names: list[str]) -> str:
 def _indented(lines: Iterable[str]) -> list[str]:
     # A CI runner obeys a line that starts with `::` or holds `##[`, whatever its indent.
     parts = (part for line in lines for part in printable(line).split("\n"))
-    return [
-        f"  {'> ' if part.lstrip().startswith('::') else ''}{part}".replace("##[", "## [") for part in parts
-    ]
+    return [f"  {'> ' if part.lstrip().startswith('::') else ''}{part}".replace("##[", "## [") for part in parts]

@@ -19,9 +19,7 @@ def connect(node: Any, session: "CaseSession | None") -> None:
     host = _host(node.gateway.spec)
     # Not xdist's number: a replacement worker gets a new one, and would double-book a card.
     taken = {
-        other.workerinput["gpucompat_slot"]
-        for other in nodes
-        if _host(other.gateway.spec) == host and not other._down
+        other.workerinput["gpucompat_slot"] for other in nodes if _host(other.gateway.spec) == host and not other._down
     }
     nodes.append(node)
     node.gpucompat_manifests = []
@@ -33,6 +31,12 @@ def connect(node: Any, session: "CaseSession | None") -> None:
         gpucompat_channel=channel,
         gpucompat_briefing=session.briefing() if session else None,
     )
+
+
+def copy_nothing(config: pytest.Config) -> None:
+    """On the controller: xdist would otherwise copy pytest's own source into each remote checkout."""
+    manager = getattr(config.pluginmanager.get_plugin("dsession"), "nodemanager", None)
+    getattr(manager, "roots", []).clear()
 
 
 def stop_workers(config: pytest.Config) -> None:

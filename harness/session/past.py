@@ -22,11 +22,7 @@ class Past:
 
     def old_signatures(self, coming: Report) -> dict[str, list[str]]:
         baseline = self.baseline or (self.history.baseline_for(coming) if self.history else None)
-        return {
-            result.id: signatures_of(result)
-            for result in (baseline.results if baseline else ())
-            if result.failure
-        }
+        return {result.id: signatures_of(result) for result in (baseline.results if baseline else ()) if result.failure}
 
     def _durations(self, settings: Settings) -> dict[str, float]:
         if report := read_report(settings.durations) if settings.durations else self.baseline:
@@ -41,10 +37,6 @@ class Past:
             own = [out / REPORT_NAME] if out and (out / REPORT_NAME).exists() else []
             files = own or list(DEFAULT_FOLDER.glob(f"*/{REPORT_NAME}"))
             if not files:
-                raise UsageError(
-                    "--last-failed found no earlier run; give --history, --baseline or the last --out"
-                )
+                raise UsageError("--last-failed found no earlier run; give --history, --baseline or the last --out")
             report = read_report(max(files, key=lambda file: file.stat().st_mtime_ns))
-        return {result.id for result in report.results if result.verdict in (*FAILING, "invalid")} | set(
-            report.missing
-        )
+        return {result.id for result in report.results if result.verdict in (*FAILING, "invalid")} | set(report.missing)

@@ -26,25 +26,21 @@ class Step(Record):
         if os.path.isabs(path) and entry.path.is_relative_to(bundled_folder()):
             path = os.path.join(_BUNDLED, entry.path.relative_to(bundled_folder()))
         if isinstance(entry, InvalidCase):
-            return cls(
-                id=entry.id, path=path, problems=[(found.line, str(found)) for found in entry.error.problems]
-            )
+            return cls(id=entry.id, path=path, problems=[(found.line, str(found)) for found in entry.error.problems])
         return cls(id=entry.id, path=path, digest=entry.digest)
 
     def load(self) -> Case | InvalidCase:
         bundled = self.path.startswith(_BUNDLED + os.sep)
-        path = (
-            bundled_folder() / Path(self.path).relative_to(_BUNDLED)
-            if bundled
-            else Path(self.path).absolute()
-        )
+        path = bundled_folder() / Path(self.path).relative_to(_BUNDLED) if bundled else Path(self.path).absolute()
         problems = [Problem(line, (), text) for line, text in self.problems]
         if not problems:
             entry = _entries(path).get(self.id)
             if isinstance(entry, Case) and entry.digest == self.digest:
                 return entry
             state = "differs from" if path.exists() else "is missing from this checkout, unlike"
-            text = f"on {os.uname().nodename} it {state} the controller's copy (hash {self.digest}); update the checkout"
+            text = (
+                f"on {os.uname().nodename} it {state} the controller's copy (hash {self.digest}); update the checkout"
+            )
             problems = [Problem(1, (), text)]
         return InvalidCase(self.id, path, CaseError(path, problems))
 

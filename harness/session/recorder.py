@@ -50,9 +50,7 @@ class Recorder:
         try:
             if "environment" in message:
                 self._take_environment(Environment.model_validate(message["environment"]))
-            self._save(
-                result, {name: base64.b64decode(content) for name, content in message["files"].items()}
-            )
+            self._save(result, {name: base64.b64decode(content) for name, content in message["files"].items()})
             self._journal.add(result)
         except OSError as error:
             self.trouble(f"cannot write to {self.folder}: {error.strerror}")
@@ -76,11 +74,7 @@ class Recorder:
 
     def _take_environment(self, environment: Environment) -> None:
         # The workers' word counts: the controller may be another machine, with no GPU.
-        merged = (
-            combine([self.report.environment, environment], self.report.notes)
-            if self._described
-            else environment
-        )
+        merged = combine([self.report.environment, environment], self.report.notes) if self._described else environment
         self.report.environment, self._described = merged, True
         self._journal.add(merged)
 
@@ -95,6 +89,4 @@ class Recorder:
                 continue
             for diff in result.diffs:
                 diff.arrays = None if diff.arrays == name else diff.arrays
-            result.notes = list(
-                dict.fromkeys([*result.notes, "arrays_not_saved: this run has saved 256 MiB already"])
-            )
+            result.notes = list(dict.fromkeys([*result.notes, "arrays_not_saved: this run has saved 256 MiB already"]))

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Mapping
 
 from harness.case.case import Case, InvalidCase
+from harness.debug.export import attach
 from harness.engine.engine import Engine
 from harness.judge.result import Result
 from harness.report.environment import describe_environment
@@ -32,22 +33,19 @@ class Runner:
         except (OSError, MemoryError) as error:
             return None, json.dumps({"trouble": f"could not run {entry.id}: {error!r}"})
         except Exception:
-            return None, json.dumps(
-                {"trouble": f"gpucompat itself failed on {entry.id}:\n{traceback.format_exc()}"}
-            )
+            return None, json.dumps({"trouble": f"gpucompat itself failed on {entry.id}:\n{traceback.format_exc()}"})
         message = {
             "result": result.model_dump(),
             "files": {name: base64.b64encode(content).decode() for name, content in files.items()},
         }
         if (state := (sorted(engine.loaded), len(engine.packages))) != self._described:
             self._described = state
-            message["environment"] = describe_environment(
-                engine.device, engine.packages, engine.loaded
-            ).model_dump()
+            message["environment"] = describe_environment(engine.device, engine.packages, engine.loaded).model_dump()
         return result, json.dumps(message, allow_nan=False)
 
     def _follow_up(self, engine: Engine, case: Case, result: Result, files: dict[str, bytes]) -> None:
         """What the debugging tools add to a result."""
+        attach(engine, case, result, files)
 
     def close(self) -> None:
         engine, self.engine = self.engine, None

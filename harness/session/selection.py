@@ -30,11 +30,7 @@ def select(
 ) -> Manifest:
     """`failed` are the ids that --last-failed allows."""
     matches, only = _keyword_test(settings.keyword), None if failed is None else set(failed)
-    ids = [
-        e.id
-        for e in entries
-        if matches(e) and _passes_filters(e, settings) and (only is None or e.id in only)
-    ]
+    ids = [e.id for e in entries if matches(e) and _passes_filters(e, settings) and (only is None or e.id in only)]
     mine, shard = set(ids), None
     if settings.shard:
         index, count = settings.shard
@@ -82,11 +78,7 @@ def _keyword_test(keyword: str | None) -> Callable[[Entry], bool]:
         expression = None
 
     def test(entry: Entry) -> bool:
-        words = (
-            [entry.id]
-            if isinstance(entry, InvalidCase)
-            else [entry.id, entry.spec.title or "", *entry.spec.tags]
-        )
+        words = [entry.id] if isinstance(entry, InvalidCase) else [entry.id, entry.spec.title or "", *entry.spec.tags]
         text = "\n".join(words).lower()
         if expression is None:
             return keyword.lower() in text

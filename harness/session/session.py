@@ -64,9 +64,7 @@ class CaseSession:
 
     @classmethod
     def create(cls, config: pytest.Config) -> "CaseSession":
-        observer = next(
-            (p for p in config.pluginmanager.get_plugins() if isinstance(p, Observer)), Observer()
-        )
+        observer = next((p for p in config.pluginmanager.get_plugins() if isinstance(p, Observer)), Observer())
         with _ending_on_error(observer):
             return cls(config, read_settings(config), observer)
 
@@ -76,9 +74,7 @@ class CaseSession:
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             self.config.add_cleanup(lambda: _restore(signal.SIGTERM, before))
         if self.worker:
-            nodes.exit_with_controller(
-                self.worker["gpucompat_channel"], lambda: self.runner.engine is not None
-            )
+            nodes.exit_with_controller(self.worker["gpucompat_channel"], lambda: self.runner.engine is not None)
 
     def start(self) -> None:
         """With --gpucompat-cases the controller selects, and a worker loads only the cases that it is given."""
@@ -88,9 +84,7 @@ class CaseSession:
             entries = load_entries(self.settings.cases)
             manifest = select(entries, self.settings, self.brief["durations"], self.brief["failed"])
             if not manifest.matched and self.brief["failed"] != []:
-                found = (
-                    f"none of the {len(entries)} cases matches the filters" if entries else "no case found"
-                )
+                found = f"none of the {len(entries)} cases matches the filters" if entries else "no case found"
                 raise UnableError(f"{found} in {', '.join(self.settings.cases)}")
             if self.past.baseline or self.past.history:
                 manifest.deselected += _other_ids({entry.id for entry in entries}, self.settings.cases)
@@ -129,9 +123,7 @@ class CaseSession:
         steps = map(Step.model_validate, self.brief["plan"])
         # The id alone, so that workers with checkouts at other paths agree on it.
         session.items = [
-            CaseItem.from_parent(
-                session, name=s.id, nodeid=ascii(s.id)[1:-1], run=self.runner.run, load=s.load
-            )
+            CaseItem.from_parent(session, name=s.id, nodeid=ascii(s.id)[1:-1], run=self.runner.run, load=s.load)
             for s in steps
         ]
         session.testscollected = len(session.items)
@@ -168,9 +160,7 @@ class CaseSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
-        return (
-            ("error", "E", "ERROR") if getattr(report, "gpucompat_verdict", "") in ("invalid", None) else None
-        )
+        return ("error", "E", "ERROR") if getattr(report, "gpucompat_verdict", "") in ("invalid", None) else None
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -180,11 +170,14 @@ class CaseSession:
             self.observer.advance(result)
 
     @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self) -> None:
+        if self.brief["plan"] is not None:
+            nodes.copy_nothing(self.config)
+
+    @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if error and self.recorder:
-            self.recorder.trouble(
-                f"the xdist worker {node.gateway.id} died: {str(error).strip().splitlines()[-1]}"
-            )
+            self.recorder.trouble(f"the xdist worker {node.gateway.id} died: {str(error).strip().splitlines()[-1]}")
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if self.recorder and excinfo.type is KeyboardInterrupt:
@@ -202,9 +195,7 @@ class CaseSession:
         code = self.observer.code = exit_code(report, self.settings.fail_on)
         empty_shard = session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
         # A pytest run in which everything was skipped succeeds, as pytest's users expect.
-        if empty_shard or (
-            session.exitstatus == pytest.ExitCode.OK and (code == Exit.FAILED or not report.complete)
-        ):
+        if empty_shard or (session.exitstatus == pytest.ExitCode.OK and (code == Exit.FAILED or not report.complete)):
             session.exitstatus = int(code)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -242,9 +233,7 @@ def _ending_on_error(observer: Observer) -> Iterator[None]:
 def _uninterrupted() -> Iterator[None]:
     """A second Ctrl-C must not lose the report."""
     main = threading.current_thread() is threading.main_thread()
-    before = {
-        number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM) if main
-    }
+    before = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM) if main}
     try:
         yield
     finally:

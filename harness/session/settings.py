@@ -46,9 +46,7 @@ def read_settings(config: pytest.Config) -> Settings:
     if repeat is not None and not re.fullmatch(r"[1-9]\d*", repeat):
         raise UsageError(f"repeat: found {repeat!r}; expected a whole number of at least 1")
     if python and option("with"):
-        raise UsageError(
-            "give --python or --with, not both: one names an environment, and the other builds one"
-        )
+        raise UsageError("give --python or --with, not both: one names an environment, and the other builds one")
     try:
         libraries = set(map(library_name, words("library")))
     except ValueError as error:

@@ -45,9 +45,7 @@ class Program:
         if offered.get("module", True) is None:
             del offered["module"]
         if name == "model" and not hasattr(self.code, "model"):
-            return (wrap(_call_module) if wrap else _call_module)(
-                more["module"], *map(arrays.get, self.inputs)
-            )
+            return (wrap(_call_module) if wrap else _call_module)(more["module"], *map(arrays.get, self.inputs))
         function = getattr(self.code, name)
         chosen = arguments_for(function, offered, [*self.inputs, *self.job.matrix])
         return (wrap(function) if wrap else function)(**chosen)

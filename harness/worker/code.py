@@ -51,12 +51,7 @@ def case_imports(job: Job) -> Iterator[None]:
 
 def load_code(job: Job) -> types.ModuleType:
     last = sys.modules.get(MODULE_NAME)
-    if (
-        job.reuse_code
-        and last
-        and vars(last).get("__job__") == (job.scratch, job.code)
-        and _is_stateless(last, job)
-    ):
+    if job.reuse_code and last and vars(last).get("__job__") == (job.scratch, job.code) and _is_stateless(last, job):
         return last
     module = types.ModuleType(MODULE_NAME)
     module.__file__ = job.code_file
@@ -73,9 +68,7 @@ def _is_stateless(module: types.ModuleType, job: Job) -> bool:
     return "global " not in job.code and all(isinstance(value, kinds) for value in values)
 
 
-def arguments_for(
-    function: Callable[..., Any], offered: Mapping[str, Any], spare: list[str]
-) -> dict[str, Any]:
+def arguments_for(function: Callable[..., Any], offered: Mapping[str, Any], spare: list[str]) -> dict[str, Any]:
     """What `function` asks for out of `offered`. A `**kwargs` gets the names in `spare`."""
     label = getattr(function, "__name__", "model")
     if not callable(function):

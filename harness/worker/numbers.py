@@ -47,9 +47,7 @@ def portable(array: np.ndarray) -> np.ndarray:
     """The array in a type that the wire carries: 8-bit floats and long doubles are converted."""
     if array.dtype.kind in "biu" or is_inexact(array):
         return array
-    return array.astype(
-        np.complex128 if array.dtype.kind == "c" else np.float64 if array.itemsize > 8 else "f4"
-    )
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64 if array.itemsize > 8 else "f4")
 
 
 def widen(array: np.ndarray) -> np.ndarray:
@@ -90,15 +88,15 @@ def scatter_of(values: np.ndarray, seed: int) -> np.ndarray:
     for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 0x9E3779B1)):
         bits ^= bits >> shift
         bits *= np.uint32(factor)
-    return (bits.view(np.int32) * 2.0**-31).reshape(values.shape)
+    return np.reshape(bits.view(np.int32) * 2.0**-31, values.shape)
 
 
 def nudged(values: np.ndarray, size: float, seed: int, dtype: str) -> np.ndarray:
     """Wide `values`, each moved by up to `size` of itself, and still finite as `dtype`."""
     # Whole numbers are masks, labels and counts, which code compares exactly and rounding never moves.
-    if values.dtype.kind == "f" and np.array_equal(values.flat[:64], np.rint(values.flat[:64])):
-        if np.array_equal(values, np.rint(values)):
-            return values
+    # A glance at the first few settles it for most arrays.
+    if all(np.array_equal(part, np.rint(part)) for part in (values.flat[:64], values)):
+        return values
     with np.errstate(over="ignore", invalid="ignore"):
         moved = values * (1 + size * scatter_of(values, seed))
         return np.where(np.abs(moved) < (6e4 if dtype == "float16" else 3e38), moved, values)

@@ -43,9 +43,7 @@ def run_script(job: Job, inputs: Arrays) -> Arrays:
             "GPUCOMPAT_OUT": out,
         }
         if job.pythonpath:
-            variables["PYTHONPATH"] = os.pathsep.join(
-                filter(None, [*job.pythonpath, os.getenv("PYTHONPATH")])
-            )
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*job.pythonpath, os.getenv("PYTHONPATH")]))
         for switch in job.switches:
             variables.update(SWITCHES[switch])
         status = subprocess.run(job.command, cwd=job.folder, env=variables).returncode
@@ -60,7 +58,5 @@ def _read(file: Path) -> np.ndarray:
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "biufc":
             raise ValueError("it holds something else")
     except (ValueError, EOFError) as error:
-        raise CaseMistake(
-            f"the script wrote {file.name}, which is not a .npy file of numbers: {error}"
-        ) from None
+        raise CaseMistake(f"the script wrote {file.name}, which is not a .npy file of numbers: {error}") from None
     return portable(array)

@@ -66,9 +66,7 @@ class Watch:
             copy = self._copies[index]
             self._copies[index] = current = dict(self._live[index])
             for key in copy.keys() | current.keys():
-                if self._is_patch(
-                    self._owners[index], key, copy.get(key, _MISSING), current.get(key, _MISSING)
-                ):
+                if self._is_patch(self._owners[index], key, copy.get(key, _MISSING), current.get(key, _MISSING)):
                     return f"{self._labels[index]}.{key}"
         return self.extend(code_file)
 
@@ -123,9 +121,7 @@ class Watch:
             "the recursion limit": sys.getrecursionlimit(),
             "the memory limit": [resource.getrlimit(r) for r in (resource.RLIMIT_AS, resource.RLIMIT_DATA)],
             "a running timer": signal.getitimer(signal.ITIMER_REAL) != (0, 0),
-            "a running thread": sum(
-                type(thread).__name__ != "_DummyThread" for thread in threading.enumerate()
-            ),
+            "a running thread": sum(type(thread).__name__ != "_DummyThread" for thread in threading.enumerate()),
             "the standard streams": (id(sys.stdin), id(sys.stdout), id(sys.stderr)),
             **self._switches(),
         }

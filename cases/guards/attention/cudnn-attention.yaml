@@ -2,6 +2,7 @@
 title: Causal cuDNN attention in bfloat16
 tags: [attention, cudnn, mixed-precision]
 library: jax
+requires: ["jax>=0.5"]
 inputs:
   q: {shape: [2, 64, 2, 64], dtype: bfloat16}
   k: {shape: [2, 64, 2, 64], dtype: bfloat16}

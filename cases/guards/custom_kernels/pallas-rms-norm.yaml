@@ -2,6 +2,7 @@
 title: Pallas RMS norm with a custom_vjp
 tags: [custom-kernel, pallas, normalisation]
 library: jax
+requires: ["jax>=0.5"]
 inputs:
   x: {shape: [8, 128]}
 code: |

@@ -40,14 +40,10 @@ def command(
             "auto: same, if the bad end fails so."
         ),
     ] = Against.auto,
-    confidence: Annotated[
-        float, typer.Option(metavar="P", help="Repeat runs until the answer is this sure.")
-    ] = 0.95,
+    confidence: Annotated[float, typer.Option(metavar="P", help="Repeat runs until the answer is this sure.")] = 0.95,
     extra: Annotated[
         list[str] | None,
-        typer.Option(
-            "--with", metavar="REQ", help="Also install this requirement or project path. Repeatable."
-        ),
+        typer.Option("--with", metavar="REQ", help="Also install this requirement or project path. Repeatable."),
     ] = None,
     find_links: Annotated[
         list[Path] | None,

@@ -35,7 +35,5 @@ def command(
         print(f"GPU    {cards if environment.gpus else 'none found, so only CPU sides can run'}")
         for health in libraries:
             print(printable(f"{health.library:<6} {health.version or '-':<14} {health.detail}"))
-    if absent := [
-        health.library for health in libraries if health.library in required and not health.reaches_gpu
-    ]:
+    if absent := [health.library for health in libraries if health.library in required and not health.reaches_gpu]:
         raise UnableError(f"required, but not reaching a GPU: {', '.join(absent)}")

@@ -37,9 +37,7 @@ def command(
         facts = manifest.model_dump(exclude={"borrowed"}) if manifest else {}
         rows.append({"python": str(entry.python), "state": state, "bytes": size, "last_used": used, **facts})
         if not as_json:
-            print(
-                f"{entry.folder.name:22} {state:10} {size / 2**20:6.0f} MiB  {used or ''}  {manifest or ''}"
-            )
+            print(f"{entry.folder.name:22} {state:10} {size / 2**20:6.0f} MiB  {used or ''}  {manifest or ''}")
     if as_json:
         print(json.dumps(rows, indent=2))
         return

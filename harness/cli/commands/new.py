@@ -9,9 +9,7 @@ from harness.words import UsageError
 
 
 def command(
-    name: Annotated[
-        Path, typer.Argument(metavar="NAME", help="A file to write, or a name for one in cases/.")
-    ],
+    name: Annotated[Path, typer.Argument(metavar="NAME", help="A file to write, or a name for one in cases/.")],
     library: Annotated[str, typer.Option(help="jax, cupy, torch or script.")] = "jax",
 ) -> None:
     """Start a case from a small one that runs."""

@@ -12,9 +12,7 @@ def command(
     sources: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The folders of runs or shards.")],
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="DIR", help="Where the reports go. Default: the one folder given, or a new one."
-        ),
+        typer.Option(metavar="DIR", help="Where the reports go. Default: the one folder given, or a new one."),
     ] = None,
     baseline: BaselineOption = None,
     history: HistoryOption = None,

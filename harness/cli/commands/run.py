@@ -28,9 +28,7 @@ def command(
     ] = None,
     workers: Annotated[
         str,
-        typer.Option(
-            "-n", "--workers", metavar="N|auto", help="Cases at once. auto fits cores and GPU memory."
-        ),
+        typer.Option("-n", "--workers", metavar="N|auto", help="Cases at once. auto fits cores and GPU memory."),
     ] = "1",
     tx: Annotated[
         list[str] | None,
@@ -39,18 +37,10 @@ def command(
     keyword: Annotated[
         str | None, typer.Option("-k", metavar="EXPR", help="Only cases whose id, title or tags match.")
     ] = None,
-    tag: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only cases with one of these tags.")
-    ] = None,
-    library: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only cases of these libraries.")
-    ] = None,
-    last_failed: Annotated[
-        bool, typer.Option("--last-failed", help="Only the cases that failed last time.")
-    ] = False,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Only the I-th of N parts, counted from 1.")
-    ] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only cases with one of these tags.")] = None,
+    library: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only cases of these libraries.")] = None,
+    last_failed: Annotated[bool, typer.Option("--last-failed", help="Only the cases that failed last time.")] = False,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Only the I-th of N parts, counted from 1.")] = None,
     durations: Annotated[
         Path | None, typer.Option(metavar="REPORT", help="Balance the shards by this report's durations.")
     ] = None,
@@ -61,16 +51,12 @@ def command(
         list[str] | None,
         typer.Option("--with", metavar="REQ", help="Run in an environment with this requirement."),
     ] = None,
-    python: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Run in this interpreter's environment.")
-    ] = None,
+    python: Annotated[str | None, typer.Option(metavar="PATH", help="Run in this interpreter's environment.")] = None,
     baseline: BaselineOption = None,
     history: HistoryOption = None,
     fail_on: FailOnOption = None,
     explain: Annotated[bool, typer.Option("--explain", help="Find the cause of each new failure.")] = False,
-    git_bisect: Annotated[
-        bool, typer.Option("--git-bisect", help="Exit 0, 1 or 125, for `git bisect run`.")
-    ] = False,
+    git_bisect: Annotated[bool, typer.Option("--git-bisect", help="Exit 0, 1 or 125, for `git bisect run`.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run cases on the CPU and the GPU, and compare outputs and gradients."""
@@ -83,9 +69,7 @@ def command(
         "repeat": repeat, "python": python, "baseline": baseline, "history": history, "fail-on": fail_on,
     }  # fmt: skip
     arguments = [f"--gpucompat-{name}={value}" for name, value in single.items() if value is not None]
-    arguments += [
-        f"--gpucompat-{name}" for name, on in (("last-failed", last_failed), ("explain", explain)) if on
-    ]
+    arguments += [f"--gpucompat-{name}" for name, on in (("last-failed", last_failed), ("explain", explain)) if on]
     arguments += _xdist_arguments(workers, tx or [])
     try:
         several = {
@@ -94,9 +78,7 @@ def command(
             "library": library,
             "with": requirements,
         }
-        arguments += [
-            f"--gpucompat-{name}={value}" for name, values in several.items() for value in values or ()
-        ]
+        arguments += [f"--gpucompat-{name}={value}" for name, values in several.items() for value in values or ()]
         ended = run_plugin(arguments, as_json)
     except (UsageError, UnableError) as error:
         if not git_bisect:
@@ -104,9 +86,7 @@ def command(
         print(f"gpucompat: {error}", file=sys.stderr)
         raise typer.Exit(GIT_SKIP) from None
     assert ended.report
-    raise typer.Exit(
-        git_bisect_code(ended.report) if git_bisect else Exit.UNABLE if ended.code is None else ended.code
-    )
+    raise typer.Exit(git_bisect_code(ended.report) if git_bisect else Exit.UNABLE if ended.code is None else ended.code)
 
 
 def _xdist_arguments(workers: str, remotes: list[str]) -> list[str]:

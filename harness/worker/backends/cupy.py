@@ -25,7 +25,7 @@ _DIRECTIONS = 4
 _SPARE_BYTES = 512 << 20
 
 
-class CupyBackend:
+class CupyBackend(Backend):
     def __init__(self) -> None:
         # The CPU side needs NumPy alone. A candidate on the GPU meets the error again in `start`.
         with suppress(Exception):

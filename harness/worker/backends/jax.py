@@ -25,7 +25,7 @@ from harness.worker.numbers import Arrays
 _MOST_HELD_BYTES = 2 << 30
 
 
-class JaxBackend:
+class JaxBackend(Backend):
     def __init__(self) -> None:
         self.xp = jnp
         self.native: Any = None

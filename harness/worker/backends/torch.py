@@ -24,7 +24,7 @@ from harness.worker.numbers import BFLOAT16, Arrays
 _SPARE_BYTES = 512 << 20
 
 
-class TorchBackend:
+class TorchBackend(Backend):
     def __init__(self) -> None:
         self.xp = torch
         self.native = "cpu"

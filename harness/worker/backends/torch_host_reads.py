@@ -32,10 +32,10 @@ def reads_values(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         return len(args) + len(kwargs) == 1
     if name == "repeat_interleave":
         repeats = kwargs.get("repeats", args[1] if len(args) > 1 else args[0])
-        return torch.is_tensor(repeats) and repeats.is_cuda and "output_size" not in kwargs  # type: ignore[no-any-return]
+        return torch.is_tensor(repeats) and repeats.is_cuda and "output_size" not in kwargs
     if name == "to":
         places = [*args[1:], kwargs.get("device")]
-        return any(str(place.device if torch.is_tensor(place) else place) == "cpu" for place in places)
+        return any(str(getattr(place, "device", place)) == "cpu" for place in places)
     if name == "copy_":
         return not args[0].is_cuda
     if name == "__getitem__":

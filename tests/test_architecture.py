@@ -1,0 +1,62 @@
+"""Imports follow the flow of data: case, attempts, diffs and tags, verdict, record, reports."""
+
+import ast
+import inspect
+import sys
+from pathlib import Path
+
+import harness
+
+PACKAGE = Path(harness.__file__).parent
+# Each part, and the parts that it may import.
+MAY_IMPORT = {
+    "words": set(),
+    "worker": set(),
+    "case": {"words"},
+    "envs": {"words"},
+    "project": {"words", "case"},
+    "judge": {"words", "worker", "case"},
+    "engine": {"words", "worker", "case", "envs", "project", "judge"},
+    "report": {"words", "case", "judge", "engine"},
+    "debug": {"words", "worker", "case", "envs", "project", "judge", "engine", "report"},
+    "session": {"words", "case", "project", "judge", "engine", "report", "debug"},
+    "plugin": {"project", "engine", "session"},
+    "parity": {"words", "case", "judge", "engine", "report", "plugin"},
+    "cli": {"words", "case", "envs", "project", "judge", "engine", "report", "debug", "session"},
+}
+GPU_LIBRARIES = {"jax", "jaxlib", "flax", "equinox", "torch", "triton", "cupy", "cupyx", "cuda"}
+
+
+def imports():
+    """The importing part and file, and the imported module, for every import statement."""
+    for file in PACKAGE.rglob("*.py"):
+        part = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom) and not part.startswith("__"):
+                for name in [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]:
+                    yield part, file.name, name.split(".")
+
+
+def test_imports_flow_one_way():
+    against = [
+        (part, file, module[1])
+        for part, file, module in imports()
+        if module[0] == "harness" and module[1:] and module[1] not in {part, *MAY_IMPORT[part]}
+    ]
+    assert against == []
+
+
+def test_only_the_worker_imports_a_gpu_library_and_it_needs_little_else():
+    assert [(part, file) for part, file, module in imports() if module[0] in GPU_LIBRARIES and part != "worker"] == []
+    allowed = {"harness", "numpy", "ml_dtypes", *GPU_LIBRARIES, *sys.stdlib_module_names}
+    assert [(file, module) for part, file, module in imports() if part == "worker" and module[0] not in allowed] == []
+
+
+def test_the_public_api_is_this():
+    functions = {name: getattr(harness, name) for name in harness.__all__ if name != "CaseError"}
+    assert {name: list(inspect.signature(function).parameters) for name, function in functions.items()} == {
+        "assert_parity": ["function", "args", "library", "candidate", "keys"],
+        "compare": ["reference", "candidate", "exact", "nudged"],
+        "load_cases": ["path"],
+        "run_case": ["case", "candidate", "repeat", "python"],
+    }

@@ -1,0 +1,158 @@
+import json
+import re
+
+import numpy as np
+import pytest
+
+from tests.planted import HEALTHY, RAISES, WRONG, on_candidate
+
+CPU = ["--candidate", "cpu", "--out", "out"]
+
+
+def test_a_failure_reads_well_and_its_arrays_and_script_are_saved(write_case, gpucompat, results, tmp_path):
+    write_case(on_candidate("x = x.copy(); x[1, 2] += 1"), name="off by one", gradient=False)
+    ended = gpucompat("run", *CPU)
+    assert ended.returncode == 1
+    for line in [
+        r"FAIL  off by one   wrong_result · cupy on cpu · forward · 3 of 3 runs",
+        r"  cases/off by one.yaml:5",
+        r"  output +1 of 20 elements differ; worst at \[1, 2\]: cpu \S+, candidate \S+, float64 \S+",
+        r"  again:   gpucompat run 'cases/off by one.yaml' --candidate cpu",
+    ]:
+        assert re.search(f"^{line}$", ended.stdout, re.MULTILINE), ended.stdout
+    result = results()["off by one"]
+    with np.load(tmp_path / "out" / result["diffs"][0]["arrays"]) as saved:
+        assert (saved["candidate"] - saved["reference"])[1, 2] == pytest.approx(2)
+    assert (tmp_path / "out" / result["script"]).is_file()
+    assert {"report.json", "junit.xml", "report.html", "summary.md"} <= {p.name for p in (tmp_path / "out").iterdir()}
+
+
+def test_without_a_gpu_it_says_so_and_insisting_on_one_is_exit_3(write_case, gpucompat, tmp_path):
+    write_case()
+    ended = gpucompat("run")
+    assert (ended.returncode, "No GPU ran" in ended.stdout, "1 unverified" in ended.stdout) == (0, True, True)
+    assert len(list(tmp_path.glob("reports/*/report.json"))) == 1
+    assert gpucompat("run", "--fail-on", "unverified").returncode == 1
+    ended = gpucompat("run", "--candidate", "gpu")
+    assert (ended.returncode, "no GPU" in ended.stderr) == (3, True)
+
+
+def test_an_invalid_case_is_exit_2_and_the_others_still_run(write_case, gpucompat, results):
+    write_case(name="good")
+    write_case(WRONG, name="wrong")
+    write_case(name="typo", gradeint=False)
+    ended = gpucompat("run", *CPU, "-n", "2")
+    assert (ended.returncode, "did you mean 'gradient'" in ended.stdout) == (2, True)
+    assert {name: r["verdict"] for name, r in results().items()} == {"good": "pass", "typo": "invalid", "wrong": "fail"}
+    checked = gpucompat("check")
+    assert (checked.returncode, checked.stdout.splitlines()[-1]) == (2, "2 valid, 1 invalid")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["run", "absent"], 2, "absent does not exist"),
+        (["run", "--shard", "3/2"], 2, "I/N"),
+        (["run", "--fail-on", "flakey"], 2, "did you mean 'flaky'"),
+        (["run", "--library", "jaxx"], 2, "did you mean 'jax'"),
+        (["run", "-n", "many"], 2, "expected a number"),
+        (["run", "--baseline", "cases/draft.yaml"], 2, "not valid JSON"),
+        (["run", "--python", "absent/python"], 2, "neither an interpreter"),
+        (["run", "--out", "cases/draft.yaml/x"], 3, "cannot write"),
+        (["run", "-k", "nothing"], 3, "none of the 1 cases"),
+        (["run"], 3, "1 skip"),
+        (["run", "--shard", "2/2"], 0, "0 cases"),
+        (["doctor", "--require", "tensorflow"], 2, "allowed: jax"),
+    ],
+)
+def test_exit_codes(write_case, gpucompat, arguments, code, words):
+    write_case(name="draft", todo="later")
+    ended = gpucompat(*arguments)
+    assert (ended.returncode, words in ended.stdout + ended.stderr) == (code, True), ended
+
+
+def test_filters(write_case, gpucompat, results):
+    write_case(name="lstm", tags=["rnn"], matrix={"n": [1, 2]}, todo="skip")
+    write_case(name="conv", library="torch", todo="skip")
+    for arguments, expected in [
+        (["--tag", "rnn"], ["lstm[n=1]", "lstm[n=2]"]),
+        (["--library", "PyTorch"], ["conv"]),
+        (["-k", "not rnn"], ["conv"]),
+        (["-k", "n=2"], ["lstm[n=2]"]),
+        (["cases/lstm.yaml::lstm[n=1]"], ["lstm[n=1]"]),
+    ]:
+        gpucompat("run", *CPU, *arguments)
+        assert list(results()) == expected
+
+
+def test_json_is_alone_on_standard_output_and_holds_no_secret(write_case, gpucompat):
+    write_case(on_candidate("print('chatter'); x = x * float('nan')"))
+    ended = gpucompat("run", *CPU, "--json", env={"CUDA_TOKEN": "hunter2", "XLA_FLAGS": "--recorded"})
+    report = json.loads(ended.stdout, parse_constant=pytest.fail)
+    assert (report["format"], report["results"][0]["diffs"][0]["candidate"]) == (1, "nan")
+    assert report["environment"]["packages"]["numpy"] == np.__version__
+    assert ("hunter2" in ended.stdout, "--recorded" in ended.stdout) == (False, True)
+
+
+def test_a_cases_text_stays_text_on_the_terminal(write_case, gpucompat, tmp_path):
+    write_case(on_candidate("raise ValueError('[bold]\\x1b[2J\\n::error::x')"), id="../../a\x1b[31m")
+    write_case(WRONG, id="../../b/c")
+    ended = gpucompat("run", *CPU)
+    assert ("\x1b" in ended.stdout, "[bold]" in ended.stdout) == (False, True)
+    assert not re.search(r"^\s*::", ended.stdout, re.MULTILINE)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cases", "out"]
+
+
+def test_nights_in_a_row(write_case, gpucompat, results):
+    def night(*arguments):
+        ended = gpucompat("run", *CPU, "--history", "history", "--fail-on", "new", *arguments)
+        return ended.returncode, {name: result["change"] for name, result in results().items()}, ended.stdout
+
+    write_case(RAISES, name="a")
+    gone = write_case(name="b")
+    assert night()[:2] == (1, {"a": "new", "b": None})
+    assert night()[:2] == (0, {"a": "still_failing", "b": "unchanged"})
+    assert night("--last-failed")[:2] == (0, {"a": "still_failing"})
+    assert "vanished" not in night("cases/b.yaml")[2]
+    write_case(WRONG, name="a")
+    gone.unlink()
+    code, changes, printed = night()
+    assert (code, changes, "vanished: b" in printed) == (1, {"a": "new"}, True)
+    write_case(HEALTHY, name="a")
+    assert gpucompat("run", *CPU, "--baseline", "out/report.json").returncode == 0
+    assert results()["a"]["change"] == "recovered"
+    assert gpucompat("run", *CPU, "--last-failed").returncode == 0
+
+
+def test_a_project_sets_defaults_and_its_code_can_be_imported(gpucompat, results, tmp_path):
+    for name, text in {
+        "pyproject.toml": '[tool.gpucompat]\ncases = ["gpu"]\npythonpath = ["src"]\nfail-on = ["unverified"]',
+        "src/layers.py": "def model(x):\n    return x * x",
+        "gpu/own.yaml": "library: cupy\ninputs: {x: {shape: [2]}}\ncode: from layers import model",
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert (gpucompat("run", *CPU).returncode, results()["own"]["verdict"]) == (0, "pass")
+    assert gpucompat("run").returncode == 1
+    (tmp_path / "pyproject.toml").write_text("[tool.gpucompat]\npythonpth = 'src'")
+    assert "did you mean 'pythonpath'" in gpucompat("run").stderr
+
+
+def test_new_cases_run_and_overwrite_nothing(gpucompat, results):
+    for library in ("jax", "torch", "cupy", "script"):
+        assert gpucompat("new", f"my-{library}", "--library", library).returncode == 0
+    assert gpucompat("new", "my-jax").returncode == 2
+    gpucompat("run", *CPU)
+    assert [result["verdict"] for result in results().values()] == ["pass", "pass", "skip", "pass"]
+
+
+def test_doctor_without_a_gpu(gpucompat):
+    ended = gpucompat("doctor", "--json", "--require", "jax")
+    libraries = json.loads(ended.stdout)["libraries"]
+    assert (ended.returncode, libraries["jax"]["reaches_gpu"]) == (3, False)
+    assert "works on the CPU" in libraries["torch"]["detail"]
+
+
+def test_help_imports_nothing_heavy(gpucompat):
+    imported = gpucompat("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert re.findall(r"\| +(numpy|pydantic|pytest|rich|yaml)$", imported, re.MULTILINE) == []
