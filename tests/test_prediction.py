@@ -207,6 +207,20 @@ HEALTHY = {
         """,
         {"gradient": None},
     ),
+    "a GPU scalar read as a number": (
+        "torch",
+        "return x * torch.zeros(3).masked_fill(torch.ones(3) > 0, x.min()).numpy().sum()",
+        {},
+    ),
+    "the gradient of a host tensor": (
+        "torch",
+        """
+        weight = torch.ones(4, 5, requires_grad=True)
+        (gradient,) = torch.autograd.grad(weight.to(x.device) + x, weight, torch.ones_like(x))
+        return x * gradient.numpy().sum()
+        """,
+        {},
+    ),
     "an error that the model catches": (
         "torch",
         """
@@ -258,6 +272,15 @@ HEALTHY = {
     "a kernel that needs CuPy's headers": (
         "cupy",
         "return xp.ElementwiseKernel('T x', 'T y', 'float16 h = x; y = M_PI * h')(x)",
+        GPU_ONLY,
+    ),
+    "a device function that is not marked as one": (
+        "cupy",
+        """
+        source = 'float two() { return 2; } extern "C" __global__ void k(float* x) { *x = two(); }'
+        xp.RawKernel(source, "k")((1,), (1,), (x,))
+        return x
+        """,
         GPU_ONLY,
     ),
     "a branch on what a kernel computed": (

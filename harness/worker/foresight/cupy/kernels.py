@@ -100,7 +100,7 @@ class ElementwiseKernel(_GeneratedKernel):
     def __call__(self, *args: Any, size: int | None = None) -> Any:
         dtypes, shape = self._dtypes(args), self._shape(args) if size is None else (size,)
         if self.plain and all(shape) and all(dtype.name in _C_TYPES for dtype in dtypes.values()):
-            error = compile_error(self._source(dtypes), ["-default-device"])
+            error = compile_error(self._source(dtypes))
             if error and self._is_certain(first_error(error)):
                 raise self.device.sight.vouch(error)
         return self._results(args, shape)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from importlib import import_module
 
-_OPTIONS = ("-arch=sm_90", "-ftz=true")
+# As CuPy passes them.
+_OPTIONS = ("-arch=sm_90", "-ftz=true", "--device-as-default-execution-space")
 _FILE = "kernel.cu"
 # An error in the source itself, and not a header or an option that is missing here.
 _SOURCE_ERROR = re.compile(rf"^(?:{_FILE}\(\d+\): error\b|ptxas (?:error|fatal)).*", re.MULTILINE)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from harness.worker.foresight.torch.places import GPU, HOST, place_of, tensors_in
+from harness.worker.foresight.torch.places import GPU, HOST, arrays_on, place_of, tensors_in
 
 # These also refuse a 0-dim GPU tensor beside a host array. Elsewhere it may be read as a number.
 _ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "truediv", "rdiv", "lt", "le", "gt", "ge", "eq", "ne"}
@@ -33,7 +33,7 @@ def needs_one_device(call: str) -> bool:
 def mismatch(call: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exception | None:
     if call == "_pack_padded_sequence" and len(args) > 1 and place_of(args[1]) == GPU:
         return RuntimeError("'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long tensor")
-    if call == "getitem" and place_of(args[0]) == HOST and _arrays_on(GPU, args[1]):
+    if call == "getitem" and place_of(args[0]) == HOST and arrays_on(GPU, args[1]):
         return RuntimeError("indices should be either on cpu or on the same device as the indexed tensor (cpu)")
     # With the hint that it is causal, attention may never look at its mask.
     if not needs_one_device(call) or kwargs.get("is_causal"):
@@ -42,11 +42,11 @@ def mismatch(call: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Except
         args = (args[0], *args[2:])  # a packed sequence's batch sizes belong on the host
     # A 0-dim host tensor is taken as a number, and an empty one is often passed over.
     scalar = call.removesuffix("_") in _ARITHMETIC and any(place_of(t) == GPU for t in tensors_in(args[:2]))
-    if not _arrays_on(HOST, (args, kwargs)) or not (scalar or _arrays_on(GPU, (args, kwargs))):
+    if not arrays_on(HOST, (args, kwargs)) or not (scalar or arrays_on(GPU, (args, kwargs))):
         return None
     if call in _RECURRENT:
         places = ("cuda:0", "cpu") if place_of(args[0]) == GPU else ("cpu", "cuda:0")
-        other = "hidden" if _arrays_on(HOST if place_of(args[0]) == GPU else GPU, args[1]) else "parameter"
+        other = "hidden" if arrays_on(HOST if place_of(args[0]) == GPU else GPU, args[1]) else "parameter"
         return RuntimeError(
             f"Input and {other} tensors are not at the same device, "
             f"found input tensor at {places[0]} and {other} tensor at {places[1]}"
@@ -54,7 +54,3 @@ def mismatch(call: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Except
     return RuntimeError(
         "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
     )
-
-
-def _arrays_on(place: str, tree: Any) -> bool:
-    return any(tensor.ndim and tensor.numel() and place_of(tensor) == place for tensor in tensors_in(tree))

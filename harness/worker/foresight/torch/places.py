@@ -25,6 +25,10 @@ def place_of(tensor: Any) -> str:
     return str(getattr(holder(tensor), _MARK, UNKNOWN))
 
 
+def arrays_on(place: str, tree: Any) -> bool:
+    return any(tensor.ndim and tensor.numel() and place_of(tensor) == place for tensor in tensors_in(tree))
+
+
 def mark(tree: Any, place: str) -> None:
     """Mark the tensors that are new. Memory never moves, so a first mark stands."""
     for tensor in tensors_in(tree):

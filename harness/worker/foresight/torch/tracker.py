@@ -20,6 +20,7 @@ from harness.worker.foresight.torch.places import (
     HOST,
     INNER_GPU,
     UNKNOWN,
+    arrays_on,
     holder,
     mark,
     place_of,
@@ -32,7 +33,8 @@ _QUESTIONS = {*_ANSWERS, "type"}
 _FACTORIES = {
     "zeros", "ones", "empty", "full", "eye", "arange", "linspace", "logspace", "rand", "randn", "randint",
     "randperm", "tensor", "as_tensor", "asarray", "hann_window", "hamming_window", "fft_fftfreq",
-    "fft_rfftfreq", "tril_indices", "triu_indices",
+    "fft_rfftfreq", "tril_indices", "triu_indices", "blackman_window", "bartlett_window", "kaiser_window",
+    "range", "scalar_tensor", "empty_strided", "normal",
 }  # fmt: skip
 _COPIERS = {"tensor", "as_tensor", "asarray"}
 # Under autocast these give the same type on both devices.
@@ -66,7 +68,8 @@ class Tracker(TorchFunctionMode):  # type: ignore[misc]
         # PyTorch's own code may name the CPU only because it was told so.
         trusted = call == "cpu" or not caller.startswith("torch")
         if GPU in places:
-            if trusted or call != "to":
+            # An optimiser takes other paths on a GPU.
+            if (trusted or call != "to") and not caller.startswith("torch.optim"):
                 self._refuse_reads(call, function, args, kwargs)
             if error := mismatch(call, args, kwargs):
                 raise self.sight.vouch(error)
@@ -145,8 +148,13 @@ class Tracker(TorchFunctionMode):  # type: ignore[misc]
         elif len(set(places)) == 1 or call == "getitem" or call.startswith("new_"):
             place = places[0]
         else:
-            place = GPU if GPU in places and needs_one_device(call) else UNKNOWN
+            # A 0-dim GPU tensor after the first may be read as a number.
+            leading = places[0] == GPU or arrays_on(GPU, args)
+            place = GPU if leading and needs_one_device(call) else UNKNOWN
         mark(result, place)
+        # On one device autograd hands a gradient back through a move without copying it.
+        if call == "grad" and {GPU, HOST} <= {*places, *map(place_of, tensors_in(result))}:
+            self.sight.lose("a gradient has crossed between the devices")
 
     def _within_limits(self, call: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         facts = CallFacts(args, kwargs, self.autocast, self._narrow_in_doubt)
