@@ -193,9 +193,7 @@ def test_a_cure_refines_the_component_despite_expect(engine, tmp_path):
         "    assert target.role != 'candidate' or not torch.backends.cudnn.enabled\n    return x\n"
     )
     env = {"CUDA_LAUNCH_BLOCKING": "1"}
-    case = written(
-        tmp_path, library="torch", code=code, env=env, expect={"mode": "exception", "device": "any"}
-    )
+    case = written(tmp_path, library="torch", code=code, env=env, expect={"mode": "exception", "device": "any"})
     result, cures = explained(engine, case)
     assert list(cures) == ["cudnn"] and result.failure.component == "cudnn" and result.verdict == "known"
     assert cures["cudnn"].workaround == "torch.backends.cudnn.enabled = False"
@@ -223,9 +221,7 @@ def test_command_runs_the_sanitizer_on_a_device_fault(tmp_path):
         '#!/bin/sh\nwhile [ $# -gt 2 ]; do shift; done\n"$@" || echo "========= Invalid __global__ write"\n'
     )
     stand_in.chmod(0o700)
-    case = numpy_case(
-        tmp_path, "1", "raise RuntimeError('CUDA error: an illegal memory access was encountered')"
-    )
+    case = numpy_case(tmp_path, "1", "raise RuntimeError('CUDA error: an illegal memory access was encountered')")
     ran = subprocess.run(
         [sys.executable, "-m", "harness", "explain", case.path, "--candidate", "cpu", "--json"],
         env={**os.environ, "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"},

@@ -141,9 +141,7 @@ def run_script(folder, **variables):
 
 
 def gpucompat(*words):
-    return subprocess.run(
-        [sys.executable, "-m", "harness", *map(str, words)], cwd=ROOT, capture_output=True, text=True
-    )
+    return subprocess.run([sys.executable, "-m", "harness", *map(str, words)], cwd=ROOT, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("name", FAILURES)

@@ -126,9 +126,7 @@ def test_gradients_that_play_no_part_are_dropped(engine, tmp_path):
 
 def test_it_drifts_neither_to_another_failure_nor_to_a_case_that_the_cpu_refuses(engine, tmp_path):
     top = "def checked(x, role):\n    assert len(x) > 2 or role == 'candidate'\n    return x[1]"
-    case = written(
-        tmp_path, {"x": {"shape": [30]}}, "True", "checked(x, target.role)", top=top, gradient=False
-    )
+    case = written(tmp_path, {"x": {"shape": [30]}}, "True", "checked(x, target.role)", top=top, gradient=False)
     assert shapes(shrunk(engine, case)[0]) == {"x": [3]}
 
 

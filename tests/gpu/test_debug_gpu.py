@@ -124,9 +124,7 @@ def test_exported_script_shows_a_known_failure(engine, tmp_path, case):
         pytest.skip(f"it does not fail here: {result.verdict} {result.notes}")
     attach(engine, case, result, files)
     (tmp_path / "repro.py").write_bytes(files[result.script])
-    ran = subprocess.run(
-        [sys.executable, "repro.py"], cwd=tmp_path, capture_output=True, text=True, timeout=180
-    )
+    ran = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True, text=True, timeout=180)
     failure, printed = result.failure, ran.stdout + ran.stderr
     if failure.mode == "wrong_result":
         shown = "must refuse" in ran.stdout or any(f"{name}: " in ran.stdout for name in failure.names)
@@ -134,8 +132,6 @@ def test_exported_script_shows_a_known_failure(engine, tmp_path, case):
         shown = "killed by" in printed
     else:
         first_line = failure.message.partition("\n")[0]
-        shown = (
-            first_line in printed or "exception" != classify(printed, failure.library).mode == failure.mode
-        )
+        shown = first_line in printed or "exception" != classify(printed, failure.library).mode == failure.mode
     told = f"the run saw {failure.mode}: {failure.message[:500]}\nthe script exited with {ran.returncode}:\n"
     assert ran.returncode != 0 and shown, told + printed[-3000:]

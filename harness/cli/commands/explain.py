@@ -5,9 +5,7 @@ import sys
 from harness.cli.options import Candidate, CandidateOption, CaseArgument, JsonOption
 
 
-def command(
-    case: CaseArgument, candidate: CandidateOption = Candidate.auto, as_json: JsonOption = False
-) -> None:
+def command(case: CaseArgument, candidate: CandidateOption = Candidate.auto, as_json: JsonOption = False) -> None:
     """Find a failure's cause: which switch cures it, and which operation differs first."""
     from harness.case.loader import load_one
     from harness.debug.explain import explain

@@ -40,9 +40,7 @@ def command(
     if as_json:
         failure = result.failure and result.failure.model_dump()
         written = {"script": str(out), "markdown": str(markdown)}
-        print(
-            json.dumps({"id": result.id, "verdict": result.verdict, "failure": failure, **written}, indent=2)
-        )
+        print(json.dumps({"id": result.id, "verdict": result.verdict, "failure": failure, **written}, indent=2))
         return
     print(result_line(result))
     if result.failure is None:

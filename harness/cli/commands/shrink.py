@@ -61,8 +61,4 @@ def command(
         print(json.dumps({**named, **facts, "finished": shrunk.finished}, indent=2))
         return
     ending = "" if shrunk.finished else "; the budget ran out, so it may shrink further"
-    print(
-        printable(
-            f"from  {shrunk.before}\nto    {shrunk.after}\nwrote {out} after {shrunk.tries} tries{ending}"
-        )
-    )
+    print(printable(f"from  {shrunk.before}\nto    {shrunk.after}\nwrote {out} after {shrunk.tries} tries{ending}"))

@@ -13,9 +13,7 @@ from harness.judge.result import Explanation, Result
 __all__ = ["explain"]
 
 
-def explain(
-    engine: Engine, case: Case, result: Result, progress: Callable[[str], None] = lambda _: None
-) -> None:
+def explain(engine: Engine, case: Case, result: Result, progress: Callable[[str], None] = lambda _: None) -> None:
     """Fill in `result.explanation`, and refine the failure's component. Signature and verdict stay."""
     failure = result.failure
     if failure is None:

@@ -24,9 +24,7 @@ class Unfit(Exception):
     """The experiment can show nothing about this case."""
 
 
-def run_experiments(
-    engine: Engine, case: Case, result: Result, progress: Callable[[str], None]
-) -> list[Experiment]:
+def run_experiments(engine: Engine, case: Case, result: Result, progress: Callable[[str], None]) -> list[Experiment]:
     assert result.failure
     lab = Lab(engine, case, result.failure, measured(engine, case, result))
     switches = switches_for(case, case.code + result.failure.trace)
@@ -78,9 +76,7 @@ class Lab:
             failure = self._in_float64(count) if switch.name == "float64" else self._with(switch, count)
             if failure is None:
                 continue
-            if failure.signature == self.failure.signature or (
-                failure.names and self.failure.names == failure.names
-            ):
+            if failure.signature == self.failure.signature or (failure.names and self.failure.names == failure.names):
                 self.wavered |= index > 0
                 moved = switch.name == "blocking" and failure.location not in (None, self.failure.location)
                 return "no_change", f"it is now raised at {failure.location}" if moved else ""

@@ -27,11 +27,7 @@ def first_difference(engine: Engine, case: Case, result: Result) -> str | None:
         "forbid_host_reads": False,
         **({"gradient": None} if failure.phase != "gradient" else {}),
     }
-    cures = (
-        {e.switch for e in result.explanation.experiments if e.effect == "cures"}
-        if result.explanation
-        else ()
-    )
+    cures = {e.switch for e in result.explanation.experiments if e.effect == "cures"} if result.explanation else ()
     blames_tf32 = "tf32" in cures or any(note.startswith(_TF32_NOTES) for note in result.notes)
     with engine.trial(case, switches=[] if blames_tf32 else ["tf32"]) as trial:
         if not trial.attempt(cpu, keep=False, **job).returned:
@@ -42,9 +38,7 @@ def first_difference(engine: Engine, case: Case, result: Result) -> str | None:
                 blame = finding["blame"].replace(str(trial.folder / "case.py"), trial.tagger.code_file)
                 blame = blame.replace(str(case.code_path), trial.tagger.code_file)
                 error = finding["error"]
-                return f"{blame}: " + (
-                    f"off by {100 * error:.2g}%" if error < 0.995 else "off by 100% or more"
-                )
+                return f"{blame}: " + (f"off by {100 * error:.2g}%" if error < 0.995 else "off by 100% or more")
     return None
 
 

@@ -7,14 +7,13 @@ import subprocess
 from contextlib import suppress
 
 from harness.case.case import Case
+from harness.case.schema import LIBRARIES
 from harness.debug.export.script import write_script
 from harness.engine.caches import cache_variables
 from harness.engine.engine import Engine
 from harness.judge.result import Result
 
-_OPTIONS = (
-    "--tool memcheck --target-processes all --report-api-errors no --show-backtrace device --print-limit 3"
-)
+_OPTIONS = "--tool memcheck --target-processes all --report-api-errors no --show-backtrace device --print-limit 3"
 _PREFIX = "========="
 _MOST_LINES = 40
 _START_SECONDS = 120
@@ -24,7 +23,7 @@ _NO_POOLS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "XLA_PYTHON_CLIENT_ALLOCATOR
 
 def sanitize(engine: Engine, case: Case, result: Result) -> str | None:
     candidate = engine.sides(case)[1]
-    if candidate is None or case.spec.library not in ("torch", "jax", "cupy", "script"):
+    if candidate is None or case.spec.library not in LIBRARIES:
         return None
     toolkit = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
     tool = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
@@ -41,9 +40,7 @@ def sanitize(engine: Engine, case: Case, result: Result) -> str | None:
         with log.open(errors="replace") as file:
             printed = file.read(1 << 20).splitlines()
     # A kernel's failed assertion is the finding, though the sanitizer does not count it.
-    lines = [
-        line.removeprefix(_PREFIX) for line in printed if line.startswith(_PREFIX) or "Assertion `" in line
-    ]
+    lines = [line.removeprefix(_PREFIX) for line in printed if line.startswith(_PREFIX) or "Assertion `" in line]
     lines = [line.removeprefix(" ")[:300] for line in dict.fromkeys(lines) if line.strip()] or printed[-5:]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 2 : -1] = ["..."]

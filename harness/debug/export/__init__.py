@@ -1,6 +1,7 @@
 """A script that shows a failure without gpucompat, and the text of an issue to send with it."""
 
 from harness.case.case import Case
+from harness.case.schema import LIBRARIES
 from harness.debug.export.issue import write_issue
 from harness.debug.export.script import write_script
 from harness.engine.engine import Engine
@@ -20,7 +21,7 @@ def export(engine: Engine, case: Case, result: Result, script_name: str) -> tupl
 
 def attach(engine: Engine, case: Case, result: Result, files: dict[str, bytes]) -> None:
     """Give a failure its script and its Markdown among the report's files. This runs nothing."""
-    if result.failure is None:
+    if result.failure is None or case.spec.library not in LIBRARIES:
         return
     stem = file_stem(case.id)
     script, issue = export(engine, case, result, f"{stem}.py")

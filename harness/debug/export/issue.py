@@ -43,9 +43,7 @@ def _what_happens(result: Result) -> list[str]:
     if found := result.explanation:
         if found.first_difference:
             parts.append(f"First difference: {markdown_text(found.first_difference)}")
-        parts += [
-            f"Workaround: {markdown_code(e.workaround)}" for e in found.experiments if e.effect == "cures"
-        ]
+        parts += [f"Workaround: {markdown_code(e.workaround)}" for e in found.experiments if e.effect == "cures"]
     if failure.trace:
         trace = _fenced(shorten(failure.trace, 8000))
         parts.append(f"<details><summary>Traceback</summary>\n\n{trace}\n\n</details>")

@@ -53,17 +53,13 @@ def plan_for(case: Case, result: Result, device: Device, text: str) -> Plan:
     if check == "compare":
         first = reference if spec.reference else subject
     elif check == "error" and spec.reference is True and not on_reference:
-        sound = all(
-            a.outcome == "returned" for a in result.attempts if (a.role, a.purpose) == (reference[0], "run")
-        )
+        sound = all(a.outcome == "returned" for a in result.attempts if (a.role, a.purpose) == (reference[0], "run"))
         first = reference if sound else None
     unsteady = "varies" in notes or (failure is None and any(expect.flaky for expect in spec.expect))
     repeats = _repeats(result, unsteady)
     # Such code asks which devices its process has, and a reference's process has no GPU.
     sniffs = bool(re.search(r"is_available|device_count|default_backend|devices\(|set_default_", text))
-    isolated = bool(
-        spec.cache or "crash" in modes or sniffs or (repeats > 1 and "reused_worker" not in notes)
-    )
+    isolated = bool(spec.cache or "crash" in modes or sniffs or (repeats > 1 and "reused_worker" not in notes))
     blames_tf32 = spec.precision == "float32" and "tf32_off" not in notes
     return Plan(
         check=check,

@@ -13,6 +13,7 @@ import jinja2.ext
 from harness.case.case import Case
 from harness.case.fields import listed
 from harness.case.inputs import inspect_input
+from harness.case.schema import LIBRARIES
 from harness.debug.export.literals import comment, file_literal, input_source, literal
 from harness.debug.export.plan import Plan, plan_for
 from harness.debug.export.sources import Sources, fits_beside, parameters_of, read_sources
@@ -35,7 +36,7 @@ _SLOT = re.compile(r"__slot_(\w+)__")
 
 
 def write_script(case: Case, result: Result, device: Device, pythonpath: Sequence[Path]) -> str:
-    if f"{case.spec.library}.py.j2" not in _templates().list_templates():
+    if case.spec.library not in LIBRARIES:
         raise UsageError(f"export writes scripts for jax, torch, cupy and script, not {case.spec.library}")
     sources = read_sources(case, pythonpath)
     plan = plan_for(case, result, device, sources.text)
@@ -62,9 +63,7 @@ def write_script(case: Case, result: Result, device: Device, pythonpath: Sequenc
     }
     template = _templates().get_template(f"{case.spec.library}.py.j2")
     inline = not (plan.isolated or sources.files or case.spec.command)
-    inline = inline and fits_beside(
-        case.code, _tidied(template.render(context, inline=True, files={}), _UNPACKERS)
-    )
+    inline = inline and fits_beside(case.code, _tidied(template.render(context, inline=True, files={}), _UNPACKERS))
     files = {**sources.files, **({} if case.spec.command else {"the_model.py": case.code.encode()})}
     embedded = {} if inline else {name: file_literal(content) for name, content in files.items()}
     packed = context["data"] or any(source.startswith("zlib.") for source in embedded.values())
@@ -141,9 +140,7 @@ def _model(case: Case, plan: Plan, result: Result, sources: Sources) -> dict[str
         "gradient": gradient,
         "state": states and "build" in defined,
         "options": spec.compile,
-        "tolerances": {
-            name: pair for name, pair in plan.tolerances.items() if gradient or not name.startswith("grad")
-        },
+        "tolerances": {name: pair for name, pair in plan.tolerances.items() if gradient or not name.startswith("grad")},
         "directions": "\n\n".join(map(inspect.getsource, (numbers.scatter_of, numbers.direction))),
     }
 

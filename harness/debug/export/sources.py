@@ -7,12 +7,15 @@ import symtable
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from harness.case.case import Case
 from harness.debug.export.literals import MOST_EMBEDDED_BYTES
 
 _FILE_NAME = re.compile(r"[\w-][\w./-]{0,200}")
+# A longer text is data, and names no further files.
+_LONGEST_PROGRAM = 256 << 10
 _JULIA_PROJECT = ("Project.toml", "Manifest.toml")
 
 
@@ -36,6 +39,7 @@ def read_sources(case: Case, pythonpath: Sequence[Path]) -> Sources:
     texts, too_large = [case.code], False
     command = case.spec.command or []
     named = [*command, *(_JULIA_PROJECT if any("--project" in word for word in command) else ())]
+    named += [f"{module}.py" for option, module in pairwise(command) if option == "-m"]
     pending = [(case.code, True), *((word, False) for word in named)]
     while pending:
         text, is_python = pending.pop()
@@ -55,7 +59,7 @@ def read_sources(case: Case, pythonpath: Sequence[Path]) -> Sources:
                 too_large = True
                 continue
             files[name] = path.read_bytes()
-            if b"\0" not in files[name]:
+            if len(files[name]) <= _LONGEST_PROGRAM and b"\0" not in files[name]:
                 texts.append(files[name].decode(errors="replace"))
                 pending.append((texts[-1], name.endswith(".py")))
     defined = _defined(case.code, [*pythonpath, *homes])

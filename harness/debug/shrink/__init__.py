@@ -23,9 +23,7 @@ class Shrunk:
     finished: bool
 
 
-def shrink(
-    engine: Engine, case: Case, result: Result, deadline: float, progress: Callable[[str], None]
-) -> Shrunk:
+def shrink(engine: Engine, case: Case, result: Result, deadline: float, progress: Callable[[str], None]) -> Shrunk:
     """`deadline` is on the monotonic clock. What it gives has shown the failure in a full run."""
     start = Sketch.of(case)
     oracle = Oracle(engine, case, result, deadline)

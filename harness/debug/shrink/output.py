@@ -26,9 +26,7 @@ def companions(case: Case, folder: Path) -> dict[Path, bytes]:
     files = {folder / name: content for name, content in read_sources(case, []).files.items()}
     for path, content in files.items():
         if path.exists() and (not path.is_file() or path.read_bytes() != content):
-            raise UsageError(
-                f"the case needs its own {path.name}, and {path} is another; choose another folder"
-            )
+            raise UsageError(f"the case needs its own {path.name}, and {path} is another; choose another folder")
     return {path: content for path, content in files.items() if not path.exists()}
 
 
@@ -69,7 +67,5 @@ def _expects(sketch: Sketch) -> list[dict[str, Any]]:
     return [
         {key: value for key, value in written.items() if key != "matrix"}
         for written, expect in zip(listed(case.data["expect"]), case.spec.expect, strict=True)
-        if all(
-            chosen[name] == wanted or chosen[name] in listed(wanted) for name, wanted in expect.matrix.items()
-        )
+        if all(chosen[name] == wanted or chosen[name] in listed(wanted) for name, wanted in expect.matrix.items())
     ]

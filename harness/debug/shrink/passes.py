@@ -70,14 +70,10 @@ class Shrinker:
 
         if gradient.order == 2:
             holds("first order only", order=1)
-        floats = [
-            name for name, spec in case.spec.inputs.items() if _is_float(spec, self.best.arrays.get(name))
-        ]
+        floats = [name for name, spec in case.spec.inputs.items() if _is_float(spec, self.best.arrays.get(name))]
         wrt = gradient.wrt or [*floats, *["module"] * ("build" in read_sources(case, []).defined)]
         # In forward mode the results are named by output, and not by weight.
-        named = list(
-            dict.fromkeys(name if gradient.mode == "reverse" else name.partition(".")[0] for name in wrong)
-        )
+        named = list(dict.fromkeys(name if gradient.mode == "reverse" else name.partition(".")[0] for name in wrong))
         if (
             named
             and set(named) != set(wrt)
@@ -174,9 +170,7 @@ class Shrinker:
                 return "same"
             changed = array.copy()
             changed[index] = sign * magnitude
-            answer = self._try(
-                self.best.with_array(name, changed), f"{name}{list(index)} = {sign * magnitude}"
-            )
+            answer = self._try(self.best.with_array(name, changed), f"{name}{list(index)} = {sign * magnitude}")
             array[index] = changed[index] if answer == "same" else array[index]
             return answer
 

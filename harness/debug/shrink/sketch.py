@@ -95,9 +95,7 @@ class Sketch:
         return replace(changed, arrays={**self.arrays, name: array})
 
     def with_init(self, name: str, init: str) -> Self:
-        changed = self.with_keys(
-            inputs={**self.data["inputs"], name: {**self.data["inputs"][name], "init": init}}
-        )
+        changed = self.with_keys(inputs={**self.data["inputs"], name: {**self.data["inputs"][name], "init": init}})
         return replace(changed, arrays={key: array for key, array in self.arrays.items() if key != name})
 
     def entries(self, store: Callable[[str, np.ndarray], str]) -> dict[str, Any]:

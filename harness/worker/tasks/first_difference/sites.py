@@ -29,9 +29,7 @@ class Sites:
 
     def locate(self, frames: Iterable[tuple[CodeType, int]]) -> tuple[str, str]:
         """A key for the whole chain of calls, and words for the innermost. Frames are innermost first."""
-        own = [
-            (code.co_filename, *_position(code, at)) for code, at in frames if self.is_own(code.co_filename)
-        ]
+        own = [(code.co_filename, *_position(code, at)) for code, at in frames if self.is_own(code.co_filename)]
         if not own:
             return "", ""
         file, line, _ = own[0]

@@ -89,9 +89,7 @@ class Tape:
 
     def _record(self, step: Step, slot: str, array: np.ndarray) -> None:
         content = array.tobytes()
-        digest = hashlib.sha256(
-            content
-        ).digest()  # most arrays are met twice: leaving a step, and entering one
+        digest = hashlib.sha256(content).digest()  # most arrays are met twice: leaving a step, and entering one
         if digest not in self._offsets:
             if self._file.tell() + len(content) > _MOST_BYTES:
                 return

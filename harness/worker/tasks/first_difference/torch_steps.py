@@ -88,9 +88,7 @@ class Follower(TorchFunctionMode):  # type: ignore[misc]
 
         with ExitStack() as hooks, self._hearing(True), self:
             hooks.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(entering))
-            hooks.enter_context(
-                torch.nn.modules.module.register_module_forward_hook(leaving, always_call=True)
-            )
+            hooks.enter_context(torch.nn.modules.module.register_module_forward_hook(leaving, always_call=True))
             yield
 
     def operate(self, name: str, call: Callable[[], Any], args: Any, kwargs: Any) -> Any:
@@ -162,9 +160,7 @@ class Follower(TorchFunctionMode):  # type: ignore[misc]
                 with suppress(RuntimeError):  # an expanded view cannot be written to
                     value.data.copy_(self.backend.upload(expected))
 
-    def _watch_backward(
-        self, step: Step, edges: dict[Any, int], inputs: list[Any], outputs: list[Any]
-    ) -> None:
+    def _watch_backward(self, step: Step, edges: dict[Any, int], inputs: list[Any], outputs: list[Any]) -> None:
         """Compare the gradients that reach the step's own nodes of the graph, and those that leave them."""
         made = [tensor for tensor in outputs if tensor.grad_fn is not None and _edge(tensor) not in edges]
         arrived: dict[str, np.ndarray] = {}
@@ -215,9 +211,7 @@ class Follower(TorchFunctionMode):  # type: ignore[misc]
 
     def _forced(self, step: Step, slot: str, gradient: Any, blame: str, fed: Any) -> Any:
         with self._hearing(False):
-            expected = (
-                self.tape.meet(step, slot, self._array(gradient), blame, fed) if _tensors(gradient) else None
-            )
+            expected = self.tape.meet(step, slot, self._array(gradient), blame, fed) if _tensors(gradient) else None
             if expected is None:
                 return gradient
             forced = gradient.clone()
@@ -231,9 +225,7 @@ class Follower(TorchFunctionMode):  # type: ignore[misc]
 def _tensors(tree: Any) -> list[Any]:
     """Those that have values of their own: inside torch.func, none has."""
     if isinstance(tree, (list, tuple, dict)):
-        return [
-            found for node in (tree.values() if isinstance(tree, dict) else tree) for found in _tensors(node)
-        ]
+        return [found for node in (tree.values() if isinstance(tree, dict) else tree) for found in _tensors(node)]
     plain = type(tree) in (torch.Tensor, torch.nn.Parameter) and tree.layout == torch.strided
     plain = plain and not (tree.is_nested or tree.is_meta or tree.is_quantized)
     return [tree] if plain and torch._C._functorch.peek_interpreter_stack() is None else []
