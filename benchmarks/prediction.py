@@ -18,16 +18,24 @@ TARGET = 0.6
 CORPUS = Path(__file__).parent.parent / "cases"
 
 
+def read(report: Path) -> list[Result]:
+    return [Result(**entry) for entry in json.loads(report.read_bytes())["results"]]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gpu_report", type=Path)
     parser.add_argument("--cases", type=Path, default=CORPUS)
     parser.add_argument("--python", type=Path, help="the interpreter of the environment under test")
+    parser.add_argument("--no-gpu-report", type=Path, help="take the predictions from here, and run nothing")
     arguments = parser.parse_args()
-    real = {entry["id"]: Result(**entry) for entry in json.loads(arguments.gpu_report.read_bytes())["results"]}
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    with Engine(Options(python=arguments.python)) as engine:
-        results = [engine.run(case) for case in load_cases(arguments.cases) if case.id in real]
+    real = {result.id: result for result in read(arguments.gpu_report)}
+    if arguments.no_gpu_report:
+        results = [result for result in read(arguments.no_gpu_report) if result.id in real]
+    else:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        with Engine(Options(python=arguments.python)) as engine:
+            results = [engine.run(case) for case in load_cases(arguments.cases) if case.id in real]
 
     errors = right = alike = healthy = false = 0
     for result in results:

@@ -40,9 +40,7 @@ INPUTS: dict[str, Callable[[], bytes]] = {
     "notebook": lambda: json.dumps({"text": filled((f"{n}\n" for n in count()), SIZE * 4 // 5)}).encode(),
     "distinct lines": lambda: filled(f"{noise()}\n" for _ in count()).encode(),
     "distinct errors": lambda: filled(f"ValueError: {noise()}\n" for _ in count()).encode(),
-    "stack frames": lambda: filled(
-        f'  File "/{noise()}.py", line 1, in f\n    f()\n' for _ in count()
-    ).encode(),
+    "stack frames": lambda: filled(f'  File "/{noise()}.py", line 1, in f\n    f()\n' for _ in count()).encode(),
     "short lines": lambda: repeated("a\n").encode(),
     "one line of letters": lambda: repeated("a").encode(),
     "one line of spaces": lambda: repeated(" ").encode(),

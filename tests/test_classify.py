@@ -78,6 +78,35 @@ MESSAGES = {
     "timeout nccl": ["Watchdog caught collective operation timeout"],
     "crash unknown": ["Fatal Python error: Segmentation fault"],
 }  # fmt: skip
+# Told by general wording, by a bare status number, or by the frame that raised.
+FAMILIES = [
+    ("device_mismatch array", "Input type (torch.cuda.HalfTensor) and weight type (torch.HalfTensor) should be"),
+    ("device_mismatch array", "Expected object of type torch.cuda.LongTensor but found type torch.LongTensor"),
+    ("device_mismatch array", "RuntimeError: expected the mask at cuda:1 like the scores, and it is at cpu"),
+    ("ad_unsupported autodiff", "NotImplementedError: no JVP yet for a banded solve"),
+    ("ad_unsupported autodiff", 'File "/v/jax/_src/interpreters/ad.py", line 1, in f\nNotImplementedError'),
+    ("ad_unsupported autodiff", "ERROR: MethodError: no method matching f()\n [1] g\n @ ~/Zygote/ab/src/lib.jl:1"),
+    ("unsupported_op array", "ValueError: wrap padding is not supported for CUDA inputs"),
+    ("unsupported_op array", 'File "/site-packages/jax/_src/fft.py", line 1, in f\nNotImplementedError: rank 5'),
+    ("unsupported_op cudnn", 'File "/jax/_src/cudnn/attention.py", line 1, in f\nNotImplementedError: head 7'),
+    ("unsupported_op xla", "JaxRuntimeError: FAILED_PRECONDITION: Unsupported number of operands"),
+    ("kernel_compile triton", "k.py:3:1: error: 'tt.dot' op has operands of two widths"),
+    ("kernel_compile triton", "python: triton/lib/Analysis/Alias.cpp:9: Assertion `ok' failed."),
+    ("kernel_compile inductor", 'File "/torch/_inductor/scheduler.py", line 1, in fuse\nKeyError: buf3'),
+    ("kernel_compile xla", "JaxRuntimeError: INTERNAL: no emitter for this fusion"),
+    ("kernel_compile xla", "RESOURCE_EXHAUSTED: Shared memory size limit exceeded"),
+    ("bad_param cuda_runtime", "RuntimeError: cuda runtime error (9)"),
+    ("device_fault cuda_runtime", "RuntimeError: cuda runtime error (77)"),
+    ("device_fault cublas", "Not enough GPU memory? CUBLAS_STATUS_EXECUTION_FAILED"),
+    ("environment driver", "RuntimeError: CUDA error: unknown error"),
+    ("environment cuda_runtime", 'File "/torch/cuda/__init__.py", line 1, in _lazy_init\nRuntimeError: no'),
+    ("environment cuda_runtime", 'k.cu(1): catastrophic error: cannot open source file "cuda_fp16.h"'),
+    ("environment cudnn", "ERROR: could not find function cudnnFoo in library libcudnn.so.7"),
+    ("environment unknown", 'File "/site-packages/flax/core.py", line 1, in <module>\nImportError: no name x'),
+    ("crash cudnn", "Segmentation fault\n#0  0x00007f in cudnn::backend::run()"),
+    ("wrong_result unknown", "Test Failed at t.jl:3\n  Expression: a ≈ b"),
+]  # fmt: skip
+KNOWN = [(tags, text) for tags in MESSAGES for text in MESSAGES[tags]] + FAMILIES
 ORDINARY = [
     "",
     "ValueError: operands could not be broadcast together",
@@ -86,6 +115,11 @@ ORDINARY = [
     "JSONDecodeError: Expecting value",
     "RuntimeError: mat1 and mat2 shapes cannot be multiplied",
     "ERROR: UndefVarError: `x` not defined",
+    "RuntimeError: Input type (torch.cuda.HalfTensor) and weight type (torch.cuda.FloatTensor) should be",
+    "AttributeError: module 'jax.numpy' has no attribute 'summ'",
+    'File "/gpu/m.py", line 2, in f\nTypeError: unsupported operand type(s) for +',
+    'File "/site-packages/torch/nn/linear.py", line 2, in f\nRuntimeError: shapes cannot be multiplied',
+    'File "/torch/_inductor/graph.py", line 2, in f\nFile "m.py", line 2, in g\nKeyError: 1',
     "The gradient of this layer fails.\nTypeError: a str is not supported",
     'File "m.py", line 2, in f\n    log("CUDNN_STATUS_BAD_PARAM")  # CUDA out of memory\nKeyError: 1',
     'File "m.py", line 2, in f\nraise ValueError("illegal memory access")\nKeyError: 1',
@@ -98,7 +132,7 @@ ORDINARY = [
 RULE_FILES = sorted(path.stem for path in Path(rules.__file__).parent.glob("*.yaml") if path.stem != "names")
 
 
-@pytest.mark.parametrize(("tags", "text"), [(tags, text) for tags in MESSAGES for text in MESSAGES[tags]])
+@pytest.mark.parametrize(("tags", "text"), KNOWN)
 def test_a_known_error_gets_its_tags(tags: str, text: str) -> None:
     found = classify(text)
     assert f"{found.mode} {found.component}" == tags
@@ -146,6 +180,7 @@ def test_a_long_line_is_quoted_around_the_match() -> None:
         ("^one", "not one", False),
         ("~nan", "maintenance", False),
         ("~nan", "[NaN, 1]", True),
+        ("~corrupts", "it is corrupting them", True),
     ],
 )
 def test_phrase_syntax(phrase: str, text: str, found: bool) -> None:

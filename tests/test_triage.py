@@ -122,6 +122,14 @@ def test_the_reporters_frame(text: str, frame: Frame) -> None:
         ("The cumulative sum is wrong on the GPU.", "wrong_result unknown"),
         ("Rounding 2.5 gives 3 in CuPy and 2 in NumPy.", "wrong_result unknown"),
         ("Under torch.compile the gradient differs from eager.", "wrong_result inductor"),
+        ("tl.cumsum drops the last element and is wrong.", "wrong_result triton"),
+        ("The median on the GPU, then on the host:\narray([2., 0.])\narray([2., 5.])", "wrong_result unknown"),
+        ("Timings in seconds on the GPU:\n0.52\n0.91", "exception unknown"),
+        ("With mismatched strides the GPU run seg faults.", "crash unknown"),
+        ("CuPy does not accept a tuple here.\nTypeError: an integer is required", "unsupported_op array"),
+        ("Eager is fine, but it stops under torch.compile.\nKeyError: 'buf0'", "kernel_compile inductor"),
+        ("It broke with an upgrade.\nAttributeError: module 'jax' has no attribute 'x'", "environment unknown"),
+        ("The GPU shapes mismatch.\nFAILED t.py::test_a - KeyError: 'w'", "exception unknown"),
         ("The second step hangs inside NCCL.", "timeout nccl"),
         ("The GPU gives 3 s per step, slower than the CPU.", "exception unknown"),
         ("How do I differentiate this?\ncuDNN version: 9.1\nnvidia-nccl-cu12==2.21.5", "exception unknown"),
@@ -130,6 +138,18 @@ def test_the_reporters_frame(text: str, frame: Frame) -> None:
 def test_reports_without_a_trace_or_with_misleading_words(text: str, tags: str) -> None:
     found = read(text)
     assert f"{found.mode} {found.component}" == tags
+
+
+@pytest.mark.parametrize(
+    ("text", "library"),
+    [
+        ("RuntimeError: No CUDA GPUs are available", "torch"),
+        ("INTERNAL: CUBLAS_STATUS_EXECUTION_FAILED", "jax"),
+        ("RuntimeError: generator raised StopIteration", "unknown"),
+    ],
+)
+def test_an_error_alone_can_show_the_library(text: str, library: str) -> None:
+    assert read(text).library == library
 
 
 def test_a_package_list_does_not_choose_the_library() -> None:
@@ -161,6 +181,9 @@ def test_a_package_list_does_not_choose_the_library() -> None:
             {"julia": "1.11.2", "cuda.jl": "5.5.2", "cuda": "12.6"},
         ),
         ('[[deps.Zygote]]\ndeps = ["A"]\nuuid = "e"\nversion = "0.7.1"', {"zygote.jl": "0.7.1"}),
+        ("Name: flax\nVersion: 0.11.0\njax/jaxlib 0.7.1", {"flax": "0.11.0", "jax": "0.7.1", "jaxlib": "0.7.1"}),
+        ("CUDA v5.1.0 with CUDA 12 on a GTX 1650ti", {"cuda.jl": "5.1.0", "cuda": "12", "gpu": "GTX 1650ti"}),
+        ("cupy (13.1.0), cuda11.8/cudnn 8.9.2", {"cupy": "13.1.0", "cuda": "11.8", "cudnn": "8.9.2"}),
         ("C:\\Python311\\Lib\\os.py", {"python": "3.11"}),
     ],
 )
@@ -243,9 +266,7 @@ def test_json_from_standard_input_with_a_draft_runs_nothing(tmp_path: Path) -> N
 
 
 def test_no_escape_sequence_reaches_the_terminal() -> None:
-    output = cli(
-        "-", stdin=f"{ERROR} \x1b]0;title\x07\x1b[2J\x1bc\x9b1m\u202e [bold]x".encode()
-    ).stdout.decode()
+    output = cli("-", stdin=f"{ERROR} \x1b]0;title\x07\x1b[2J\x1bc\x9b1m\u202e [bold]x".encode()).stdout.decode()
     assert ERROR in output and "[bold]x" in output
     assert output.replace("\n", "").isprintable()
 

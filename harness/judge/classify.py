@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harness.judge.rules.book import Rule, error_rules, named_component
-from harness.judge.rules.lines import Line, read_lines
+from harness.judge.rules.lines import Line, native_frames, raising_frames, read_lines
 from harness.judge.rules.phrases import Passage
 from harness.words import Component, Mode
 
@@ -30,6 +30,7 @@ def apply_rules(rules: Iterable[Rule], deciding: list[Line], every: list[Line], 
     """The tags of the first rule that one of the `deciding` lines meets."""
     said = Passage([line.text for line in deciding])
     context = Passage([line.text for line in every if line.kind in ("message", "frame")])
+    origins = Passage(raising_frames(every))
     for rule in rules:
         # A script may use any library.
         if rule.library and library not in (rule.library, "script", None):
@@ -37,8 +38,9 @@ def apply_rules(rules: Iterable[Rule], deciding: list[Line], every: list[Line], 
         line = said.find(rule.says)
         if line is None or (rule.beside and context.find(rule.beside) is None):
             continue
-        if context.find(rule.unless) is not None:
+        if context.find(rule.unless) is not None or (rule.raised_in and origins.find(rule.raised_in) is None):
             continue
-        named = named_component(line) if rule.named else None
+        naming = [line] if rule.named else native_frames(every) if rule.traced else []
+        named = next(filter(None, map(named_component, naming)), None)
         return Tags(rule.mode, named or rule.component, line)
     return UNKNOWN

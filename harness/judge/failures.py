@@ -30,7 +30,7 @@ class Tagger:
             printed = _PRINTED_ERROR.findall(outcome.output) if outcome.kind == "script" else []
             last = outcome.output.strip().splitlines()[-1:] if outcome.kind == "script" and tags.mode != "crash" else []
             cause = tags.line or next(iter(printed[-1:] or last), None)
-            message = f"{cause.strip()[:2000]}\n{message}" if cause else message
+            message = f"{cause.strip()[:2000]}\n{message}" if cause and cause.strip() not in message else message
         if outcome.output.strip():
             trace += f"\nThe process printed:\n{outcome.output[-_SHOWN_OUTPUT:]}"
         frames = [line for file, line in _FRAME.findall(outcome.trace) if file == self.code_file]

@@ -6,10 +6,12 @@ import traceback
 from collections.abc import Mapping
 
 from harness.case.case import Case, InvalidCase
+from harness.debug.explain import explain
 from harness.debug.export import attach
 from harness.engine.engine import Engine
 from harness.judge.result import Result
 from harness.report.environment import describe_environment
+from harness.report.overview import FAILING
 from harness.session.settings import Settings
 from harness.words import UnableError, UsageError
 
@@ -45,6 +47,9 @@ class Runner:
 
     def _follow_up(self, engine: Engine, case: Case, result: Result, files: dict[str, bytes]) -> None:
         """What the debugging tools add to a result."""
+        new = result.failure is not None and result.failure.signature not in self.old_signatures.get(case.id, ())
+        if self.settings.explain and new and result.verdict in FAILING:
+            explain(engine, case, result)
         attach(engine, case, result, files)
 
     def close(self) -> None:

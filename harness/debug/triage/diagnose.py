@@ -37,13 +37,17 @@ def _readings(lines: list[Line]) -> Iterator[tuple[tuple[Rule, ...], list[Line]]
     error = last_error(lines)
     if error is not None and not _FAILED_ASSERTION.search(error):
         # What the reporter guesses does not outweigh an exception, even one that no rule knows.
-        yield error_rules(), [line for line in messages + comments if not _guess(line.text)]
+        stated = [line for line in messages + comments if not _guess(line.text)]
+        yield error_rules(), stated
+        yield load_rules("circumstances"), stated
         return
     if talk or comments:
         yield error_rules(), messages + comments
     warnings = [line for line in lines if line.kind == "warning"]
     yield load_rules("prose"), messages + comments + warnings
     yield error_rules(), warnings
+    if error is not None:
+        yield load_rules("circumstances"), messages
 
 
 def _talk(lines: list[Line]) -> set[Line]:

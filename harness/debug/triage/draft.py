@@ -47,9 +47,7 @@ def _case(findings: Findings, source: str) -> dict[str, Any]:
     where = "" if findings.component == "unknown" else f" in {findings.component}"
     case: dict[str, Any] = {"title": f"{findings.mode}{where}", "source": source}
     code = findings.code.expandtabs(4) + "\n" if findings.code else ""
-    steps = [
-        "Read the code before you run it: it comes from the report." if code else "The report has no code."
-    ]
+    steps = ["Read the code before you run it: it comes from the report." if code else "The report has no code."]
     if findings.library in ("julia", "unknown"):
         program, flag, file = ("julia", "-e", "repro.jl")
         if findings.library == "unknown":
@@ -60,9 +58,7 @@ def _case(findings: Findings, source: str) -> dict[str, Any]:
             steps.append("Save the results to compare as .npy files in GPUCOMPAT_OUT.")
     else:
         case |= {"library": findings.library, "inputs": {}, "code": code}
-        steps.append(
-            "Declare the arrays under `inputs`, and make `code` define model(...), which takes them."
-        )
+        steps.append("Declare the arrays under `inputs`, and make `code` define model(...), which takes them.")
     steps.append("Check `expect`, set `title` and `source`, and remove this key.")
     return case | {"expect": _expect(findings), "todo": "\n".join(steps) + "\n"}
 

@@ -27,9 +27,7 @@ _NOT_TEXT = {
     b"%PDF-": "a PDF; paste the text",
 }
 _ESCAPED = re.compile(r'\\(?:u([0-9a-fA-F]{4})|x(1b)|([nrt"\\/]))')
-_ESCAPED_LOG = re.compile(
-    r'\\u001[bB]\[|\\x1b\[|\\n {0,8}(?:File \\?"|Traceback |Stacktrace:|[\w.]{1,80}Error: )'
-)
+_ESCAPED_LOG = re.compile(r'\\u001[bB]\[|\\x1b\[|\\n {0,8}(?:File \\?"|Traceback |Stacktrace:|[\w.]{1,80}Error: )')
 _ENTITIES = {
     "&lt;": "<",
     "&gt;": ">",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 _NUMBER = r"(\d{1,4}(?:\.\d{1,4}){1,3}(?:\.?(?:a|b|rc|dev|post)\d{1,12}){0,2}(?:\+[a-z0-9.]{0,40}[a-z0-9])?)"
 # Between a name and its number. A bound, as in "jax>=0.4", is not a version.
-_LINK = r"(?:\.__version__|[ _-]?version)?(?: ?\([^()\n]{1,30}\))?[ \t:=|*`'\"@]{0,60}(?:is |version )?v?"
+_LINK = r"(?:\.__version__|[ _-]?version)?(?: ?\([^()\n]{1,30}\))?[ \t:=|*`'\"@(]{0,60}(?:is |version |-)?v?"
 _PACKAGES = {
     "python": "python",
     "julia": "julia",
@@ -25,8 +25,14 @@ _JULIA_LISTING = re.compile(
 _JULIA_MENTION = re.compile(
     rf"\b(cuda(?=\.jl)|cudnn(?=\.jl)|(?!cuda|cudnn)(?:{_JULIA_PACKAGES}))(?:\.jl)?{_LINK}{_NUMBER}"
 )
+# Julia users write "CUDA v5.2" for the package. The toolkit's numbers are higher.
+_CUDA_JL = re.compile(r"\bcuda(?= v?[1-6]\.\d{1,2}\.\d)")
 # nvidia-smi's "CUDA Version" is the newest that the driver supports, not the one in use.
 _SMI_LIMIT = re.compile(r"(driver version: [\d.]{3,12}) {1,40}cuda version: (\d{1,2}\.\d)")
+
+# `pip show` gives the name and the number a line each, and jax and jaxlib often share one number.
+_PIP_SHOW = re.compile(r"name: ([\w-]{1,40}) {0,9}\n {0,9}version:")
+_JAX_PAIR = re.compile(rf"\bjax(?:/|, | and | & )jaxlib{_LINK}{_NUMBER}")
 
 # The dumps' own labels beat a passing mention, which beats a path.
 _LABELLED = (
@@ -49,10 +55,12 @@ _IMPLIED = (
     ("python", r"\\python(3)(\d{1,2})\\"),
     ("julia", r"[/\\]julia-(\d\.\d{1,2}\.\d{1,2})"),
     ("julia", r"stdlib[/\\]v(\d\.\d{1,2})"),
+    ("cuda", r"(?<![\w.-])cuda v?([89]|1[0-3])(?![\w-]|\.\d)"),
+    ("cudnn", r"(?<![\w.-])cudnn v?([5-9])(?![\w-]|\.\d)"),
 )
 _GPU = re.compile(
-    r"""\b(?:NVIDIA\ )?(?:GeForce\ |Tesla\ |Quadro\ )?
-        (?:(?:[GR]TX|[gr]tx)\ ?(?:PRO\ |A)?\d{3,4}(?:\ ?Ti|\ SUPER|\ Ada)? | TITAN\ (?:RTX|Xp|X|V)
+    r"""\b(?:NVIDIA\ )?(?:Ge[Ff]orce\ |Tesla\ |Quadro\ )?
+        (?:(?i:[GR]TX|GT)\ ?(?:PRO\ |A)?\d{3,4}(?:\ ?[Tt]i|M|\ SUPER|\ Ada)? | TITAN\ (?:RTX|Xp|X|V)
           | (?:GH|GB|[ABHPV])[128]00(?:-(?:SXM\d?|PCIE)(?:-\d\dGB)?)? | A10G? | A[346]0 | A[456]000 | L40S?
           | [LT]4 | K[48]0 | H20)\b""",
     re.VERBOSE,
@@ -70,18 +78,19 @@ def find_versions(text: str) -> dict[str, str]:
 
 def _candidates(text: str) -> Iterator[tuple[str, str]]:
     """Names and versions, the most trustworthy first."""
-    for name, version in _JULIA_LISTING.findall(text) + _JULIA_MENTION.findall(text):
+    listed = _JULIA_LISTING.findall(text)
+    # A listed package would pass for the CUDA runtime, and so would nvidia-smi's limit.
+    text = _CUDA_JL.sub("cuda.jl", _JULIA_LISTING.sub("", text))
+    for name, version in listed + _JULIA_MENTION.findall(text):
         yield f"{name}.jl", version
     if limit := _SMI_LIMIT.search(text):
         yield "cuda_driver", limit[2]
-    # Both would pass for the CUDA runtime.
-    text = _SMI_LIMIT.sub(r"\1", _JULIA_LISTING.sub("", text))
+    text = _SMI_LIMIT.sub(r"\1", text)
+    text = _JAX_PAIR.sub(r"jax \1, jaxlib \1", _PIP_SHOW.sub(r"\1", text))
     yield from _search(_LABELLED, text)
-    for before in (r"(?m)^[ \t*|-]{0,8}(?:\[\w{1,8}\] )?", r"(?<![\w./\\-])"):
+    for before in (r"(?m)^[ \t*|-]{0,8}(?:\[\w{1,8}\] )?", r"(?<![\w./\\-])", r"(?<=\d/)"):
         present = ((name, written) for name, written in _PACKAGES.items() if name in text)
-        yield from _search(
-            tuple((name, before + written + _LINK + _NUMBER) for name, written in present), text
-        )
+        yield from _search(tuple((name, before + written + _LINK + _NUMBER) for name, written in present), text)
     yield from _search(_IMPLIED, text)
 
 
@@ -89,7 +98,7 @@ def _search(patterns: tuple[tuple[str, str], ...], text: str) -> Iterator[tuple[
     for name, pattern in patterns:
         if found := re.search(pattern, text):
             version = ".".join(found.groups())
-            yield name, _unpack(name, int(version)) if version.isdigit() else version
+            yield name, _unpack(name, int(version)) if version.isdigit() and len(version) > 3 else version
 
 
 def _unpack(name: str, packed: int) -> str:

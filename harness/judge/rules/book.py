@@ -11,7 +11,8 @@ from harness.judge.rules.phrases import Passage, Phrase, parse_phrases
 from harness.words import Component, Mode
 
 # The first rule that matches wins, so this order is what makes a cause beat its consequences.
-_ERROR_FILES = ("causes", "refusals", "compilers", "statuses", "symptoms")
+_ERROR_FILES = ("causes", "refusals", "compilers", "statuses", "symptoms", "families")
+_PHRASE_KEYS = ("says", "beside", "unless", "raised_in")
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,12 @@ class Rule:
     beside: tuple[Phrase, ...] = ()
     # None of these may be.
     unless: tuple[Phrase, ...] = ()
+    # If there are any, one of these must be in a frame at which an error was raised.
+    raised_in: tuple[Phrase, ...] = ()
     # A component that the deciding line names replaces `component`.
     named: bool = False
+    # So does one that a native stack frame names.
+    traced: bool = False
     library: str | None = None
 
 
@@ -37,8 +42,7 @@ def error_rules() -> tuple[Rule, ...]:
 @cache
 def load_rules(name: str) -> tuple[Rule, ...]:
     return tuple(
-        Rule(**entry | {key: parse_phrases(entry.get(key, [])) for key in ("says", "beside", "unless")})
-        for entry in _read(name)
+        Rule(**entry | {key: parse_phrases(entry.get(key, [])) for key in _PHRASE_KEYS}) for entry in _read(name)
     )
 
 

@@ -25,6 +25,14 @@
     - was thrown during kernel execution
     - "KernelException"
     - Memory access fault by GPU
+    - cudaError_enum(0x000002((bc|ca|cb|cc|cf))
+    - ((CUDA error|CUDA failure|cudaError|CUDA error code))((|:|=))((700|710|714|715|716|719))
+    - Assertion ((srcIndex <|t >= 0 && t < n_classes|index >= -sizes|idx_dim >= 0|input_val >= zero|cur_target >= 0))
+    - "Assertion index out of bounds:"
+    - Out-of-bounds array access
+    - cuda runtime error (((4|59|74|77|700|710|716|719)))
+    - ((Warp Illegal Instruction|Lane User Stack Overflow|Device Illegal Address))
+    - "NVRM: Xid"
 
 # A broken installation.
 - mode: environment
@@ -40,6 +48,12 @@
     - cuDNN ((is not available|not available|is not enabled|not found|is not installed))
     - cuDNN is not detected
     - requires cuDNN version
+    - cuDNN ((|version ))... is not compatible with
+    - ((incompatible version of|conflicting)) cuDNN
+    - Invalid handle. Cannot load symbol cudnn
+    - ((cuDNN|libcudnn)) ((library not found|could not be loaded|is not found|is unavailable))
+    - PyTorch was compiled without cuDNN
+    - cuDNN is missing
 - mode: environment
   component: driver
   says:
@@ -73,6 +87,14 @@
     - libcuda.so cannot found
     - cannot find -lcuda
     - 0 active drivers
+    - ((CUDA|NVIDIA)) driver ... ((too old|can't be loaded|is not installed|is not functional))
+    - ((Failed to|Can't|Cannot|Could not)) initialize NVML
+    - NVML Shared Library Not Found
+    - ((requires|only supports)) ((a newer |an |))NVIDIA driver
+    - driver ... ((does not support|only supports up to)) CUDA
+    - nvidia-container-cli
+    - could not select device driver
+    - Could not find an active GPU backend
 - mode: environment
   component: cuda_runtime
   says:
@@ -93,6 +115,27 @@
     - Cannot initialize CUDA without ATen_cuda library
     - CUDA backend failed to initialize
     - requires compiling PyTorch with ((MAGMA|cuSOLVER|CUDA))
+    - ((PyTorch|Torch|jaxlib)) ((was|is|)) ((compiled|built)) without ((CUDA|GPU|MAGMA))
+    - ((PyTorch|Torch)) is not linked with support for cuda
+    - MAGMA library not found
+    - not compiled with ((GPU|CUDA)) support
+    - libcudart functions unavailable
+    - "Error: ((CUDA|GPU)) ((is not found|not found|is not available|not available|is unavailable|unavailable))"
+    - CUDA ((Setup failed|call failed lazily at initialization|path could not be detected|libraries not found))
+    - ((capability|architecture)) ... not supported by ((available toolchain|this version of CUDA|the CUDA toolkit))
+    - no longer supports this GPU
+    - Your CUDA environment is invalid
+    - device >= 0 && device < num_gpus
+    - Multiple CuPy packages are installed
+    - ((Could not find|No)) ((any suitable device|CUDA devices found|CUDA-capable GPU|CUDA runtime is found|supported devices found))
+    - "((cuda|cuda_runtime|cuda_runtime_api|cublas_v2|cusparse|cudnn|nccl|Python)).h: No such file"
+    - cannot open source file ((cuda_|vector_types|mma.h|cooperative_groups|crt/))
+    - "((nvcc: not found|nvcc: command not found|nvcc was not found|nvcc not found))"
+    - No such file or directory...((bin/nvcc|nvcc.exe))
+    - Unsupported gpu architecture
+    - Unknown CUDA arch
+    - module torch._C has no attribute _cuda
+    - unsupported ((GNU|Microsoft Visual Studio)) version
 - mode: environment
   component: cuda_runtime
   named: true
@@ -114,6 +157,13 @@
     - Failed to import CuPy
     - NCCL is not available
     - requires cusolver ... or newer
+    - "((cublas|cusolver|cusparse|cufft|nvrtc|nvJitLink|cudart))....so...: version ... not ((found|defined))"
+    - could not load ((library|symbol)) ...((libcu|cublas|cusolver|cusparse|cufft|curand|nvcuda|libnccl))
+    - ((libcublas|libcusparse|libcusolver|libcufft|libnvrtc|libcudart|libnccl))... not found in the system path
+    - Could not find ((|library ))((libcu|cublas|cusolver|cusparse|cufft|curand))
+    - ((cuSPARSE|cuSOLVER|cuBLAS|cuFFT|cuTENSOR|NCCL)) library ((was not found|not found|could not be loaded))
+    - "nvrtc: error: invalid value for --gpu-architecture"
+    - could not find ((function|symbol)) ... in library ...((libcu|libnccl|libnvrtc))
 - mode: environment
   component: ptxas
   says:
@@ -122,6 +172,9 @@
     - ptxas ((too old|does not support))
     - Unsupported .version ... current version is
     - Value sm_... is not defined for option gpu-name
+    - PTX .version ... does not support .target
+    - requires ptxas version
+    - ptxas ... has a ((|known ))bug that
 - mode: environment
   component: xla
   says:
@@ -129,10 +182,25 @@
     - jaxlib ((is version|version)) ... ((but this version of jax requires|is newer than and incompatible))
     - ((Mismatched|Unexpected|incompatible)) PJRT((_| plugin))
     - Unknown flag((|s)) in XLA_FLAGS
+    - Can't find libdevice directory
+    - jax requires jaxlib to be installed
+    - ((JAX|PJRT)) plugin ... ((is not compatible with|version mismatch))
+    - Jax plugin configuration error
+    - PJRT_Api already exists
+    - no platforms that are instances of gpu
+    - Could not find registered ((platform with name|compiler for platform))
 - mode: environment
   component: triton
   says: [Cannot find a working triton installation, TritonMissing, GPUTooOldForTriton, Failed to find C compiler,
-         is too old to be supported by the triton GPU compiler]
+         is too old to be supported by the triton GPU compiler, triton package is not installed,
+         "No such file or directory: ((ldconfig|/sbin/ldconfig))",
+         triton version too old, Triton only support CUDA, Triton only supports devices of CUDA Capability,
+         "cannot import name ... from triton", "module triton((|.language)) has no attribute"]
+
+# XLA reports this as exhausted memory, but it is the kernel that asks for too much.
+- mode: kernel_compile
+  component: xla
+  says: [Shared memory size limit exceeded]
 
 # Memory that runs out in a library's own workspace, then anywhere else.
 - mode: out_of_memory
@@ -169,6 +237,11 @@
     - Unable to allocate ... for an array with shape
     - "[Errno 12] Cannot allocate memory"
     - "((Out of memory: Killed process|oom-kill|OOMKilled))"
+    - ((could not|couldn't|cannot|can't|unable to|failed to)) allocate ((|enough |pinned |GPU |CUDA |host ))memory
+    - ((could not|unable to|failed to)) ((alloc|allocate)) ... ((bytes|GiB|MiB|from device))
+    - Tried to allocate ... ((GiB|MiB))
+    - Can't reduce memory use below
+    - failed to get memory buffer
 
 # A library that cannot start, with memory to spare, is badly installed.
 - mode: environment

@@ -11,6 +11,8 @@
     - uses too much ((shared|local|parameter|global constant)) ((data|space))
     - Failed to compile PTX code
     - nvlink ((error|fatal))
+    - ((ptxas|nvlink|nvJitLink))... ((exit code|error code|non-zero exit|returned non-zero))
+    - ((Ptx assembly aborted due to errors|Unresolved extern function|NVJITLINK_ERROR_))
 - mode: kernel_compile
   component: nvrtc
   says:
@@ -37,6 +39,18 @@
     - failed to legalize operation ((tt.|ttg.|triton))
     - arange's range must be a power of 2
     - "Triton Error [CUDA]: device kernel image is invalid"
+    - triton((/|))((lib|include|third_party))((/|))...((Assertion|UNREACHABLE))
+    - ((mlir::triton|TritonGPU|TritonNvidiaGPU))...((Assertion|failed|UNREACHABLE))
+    - "error: ((tt|ttg|ttng|triton_gpu|triton_nvidia_gpu))... op"
+    - Pipeline failed while executing ...Triton
+    - Failed to translate TritonGPU to LLVM IR
+    - "((Triton|Pallas)) ((kernel |))((lowering|compilation)) ((error|failed))"
+- mode: kernel_compile
+  component: triton
+  says: [CompilationError, LLVM ERROR, MLIR pass pipeline, "((llvm|mlir))...Assertion ... failed",
+         UNREACHABLE executed, "IndexError: ((map::at|invalid map))"]
+  beside: [~triton, ~tl]
+  unless: [external/xla, XlaRuntimeError, JaxRuntimeError]
 # A damaged cache entry raises an ordinary error, and only the stack shows whose it was.
 - mode: kernel_compile
   component: triton
@@ -59,6 +73,14 @@
     - GPU broadcast resulted in non-concrete element type
     - Broadcast output type ... is not concrete
     - Kernel invocation uses too much parameter memory
+    - GPU compilation failed
+    - "CompilerError: could not compile"
+    - "Reason: unsupported ((call|use of|dynamic|jl_))"
+    - ((GPUCompiler.InternalCompilerError|GPUCompiler.KernelError|GPUCompiler.jl encountered an unexpected internal error))
+    - CUDAnative.jl encountered an unexpected internal
+    - kernel returns a value of type
+    - which is not isbits
+    - ((recursion is currently not supported|LLVM IR generated for))
 - mode: kernel_compile
   component: cuda_runtime
   says:
@@ -73,7 +95,13 @@
     - Failed to ((load|link|emit)) ((PTX|in-memory CUBIN|LLVM))
     - ((HLO|MLIR module)) verification failed
     - Cannot lower jaxpr with verifier errors
-    - ((Shared memory size limit exceeded|Mosaic failed to compile|Failed to compile the Mosaic))
+    - ((Mosaic failed to compile|Failed to compile the Mosaic))
     - ((Autotuning failed for HLO|No valid config found|Autotuner could not))
     - "INTERNAL: ((during context|Failed to compile|Failed to lower|Invalid LLVM IR))"
     - failed to legalize operation
+    - Failure ((occured|occurred)) when compiling fusion
+    - ((Expected instruction to have shape equal to|Seen floating point types of different precisions))
+    - ((Failed after|during context [)) ...((pipeline|hlo verifier|layout assignment|simplification))
+    - "((Xla|Jax))RuntimeError: ((UNKNOWN|INTERNAL)): ...((error: loc|: error:))"
+    - ((Failed to get configs for|No supported config found for|Could not compile any config|All configs failed))
+    - Requested more shared memory

@@ -9,9 +9,7 @@ _NO_DIGITS = str.maketrans("", "", "0123456789")
 # Each has its own allowance, so that a flood of ordinary errors cannot crowd out one from the GPU.
 _ALARMS = (
     re.compile(r"cu(?:da|dnn|blas|solver|fft|sparse)[ _a-z]{0,9}(?:error|status)|out of mem|runtimeerror"),
-    re.compile(
-        r"cu(?:da|dnn|blas|solver|fft|sparse|py)|n(?:ccl|vrtc)|ptx|xla|triton|device|gpu|memory|kernel"
-    ),
+    re.compile(r"cu(?:da|dnn|blas|solver|fft|sparse|py)|n(?:ccl|vrtc)|ptx|xla|triton|device|gpu|memory|kernel"),
     re.compile(r"error|exception|fail|fault|abort|not |unable|assert|version"),
 )
 _ALLOWANCE = 200_000

@@ -28,7 +28,7 @@ _PREFIX = re.compile(
       | [\w.-]{1,40}\ {1,20}\|\ (?=\ *(?:File\ "|Traceback|[\w.]{1,80}Error))
       | \[?(?:\d{4}-\d\d-\d\d[T\ ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?Z?\]?:?\ ?
       | (?:ERROR|E)\ ?\d\d-?\d\d\ [\d:.]{8,16}\ (?:\d{1,16}\ )?\[?[\w./-]{1,160}:\d{1,6}\]\ ?
-      | E(?:\ {3}|$)                                                 # pytest
+      | E(?:\ {3}|$) | FAILED\ \S{1,300}\ -\ (?=\S)                  # pytest
     ){1,6}""",
     re.VERBOSE,
 )
@@ -38,7 +38,7 @@ _FRAME = re.compile(
     r"""File\ \S{1,900}(?:,\ in\ |:\d{1,7}$) | Cell\ In\ ?\[ | Input\ In\ \[    # IPython
       | \S{1,500}(?:\.pyx?|>)(?::\d{1,7}:?)?\ in\ \S{1,200}(?:\(.*)?$         # older IPython, Rich, pytest
       | \[\d{1,4}\]\ (?!\ *\d{1,9}\ )(?!signal|ERROR)\S | @\ \S                # Julia
-      | (?:frame\ )?\#\d{1,3}:?\ (?:0x|\S{1,200}\ \+\ 0x|c10::|at::)           # C++
+      | (?:frame\ )?\#\d{1,3}:?\ {1,2}(?:0x|\S{1,200}\ \+\ 0x|c10::|at::)      # C++
     """,
     re.VERBOSE,
 )
@@ -69,8 +69,12 @@ _BOILERPLATE = re.compile(
     re.VERBOSE,
 )
 EXCEPTION = re.compile(
-    r"(?:[A-Za-z_][\w.]{0,120})?(?:Error|Exception|Failed|Unsupported|Interrupt)(?::|$)|ERROR: "
+    r"(?:[A-Za-z_][\w.]{0,120})?(?:Error|Exception|Failed|Unsupported|Interrupt|StackTrace)(?::|$)|ERROR: "
 )
+_NATIVE = re.compile(r"(?:frame )?#\d|@ +0x")
+_NATIVE_DEPTH = 12
+# Two lines a frame: `error` or `throw`, and its caller.
+_JULIA_DEPTH = 4
 
 
 def undecorate(text: str) -> list[str]:
@@ -111,3 +115,25 @@ def read_lines(text: str) -> list[Line]:
         if line:
             lines.append(Line(kind, line))
     return lines
+
+
+def raising_frames(lines: list[Line]) -> list[str]:
+    """Where each error was raised: Python's last frame before it, or Julia's first few after it."""
+    frames: list[str] = []
+    last: list[str] = []
+    wanted = 0
+    for kind, text in lines:
+        if kind == "frame" and text.startswith(("[", "@")):
+            frames += [text] if wanted > 0 else []
+            wanted -= 1
+        elif kind == "frame":
+            last = [text]
+        elif kind == "message" and EXCEPTION.match(text):
+            frames += last
+            last, wanted = [], _JULIA_DEPTH
+    return frames
+
+
+def native_frames(lines: list[Line]) -> list[str]:
+    """The innermost frames of a C or C++ stack."""
+    return [text for kind, text in lines if kind == "frame" and _NATIVE.match(text)][:_NATIVE_DEPTH]

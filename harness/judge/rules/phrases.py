@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 _IGNORED = re.compile(r"[\s_`'\"*\\\u2018\u2019\u201c\u201d]+")
 _WORD = re.compile(r"[a-z0-9]+|[^\W\x00-\x7f]")
+_ENDING = re.compile(r"(?<=[a-z]{4})(?:ing|ed|es|e|(?<!s)s)(?![a-z0-9])")
 _CHOICE = re.compile(r"\(\(([^()]*)\)\)")
 _LONGEST_GAP = 160
 _MOST_TRIES = 200
@@ -26,7 +27,7 @@ def _squash(text: str) -> str:
 _FORMS: dict[str, Callable[[str], str]] = {
     "": _squash,
     "^": lambda text: "\n" + _squash(text),
-    "~": lambda text: "".join(f"<{word}>" for word in _WORD.findall(text.lower())),
+    "~": lambda text: "".join(f"<{word}>" for word in _WORD.findall(_ENDING.sub("", text.lower()))),
 }
 
 
@@ -38,7 +39,10 @@ class Phrase(NamedTuple):
 
 
 def parse_phrases(written: Iterable[str]) -> tuple[Phrase, ...]:
-    """`((a|b))` is a choice and `...` a gap. A leading `^` asks for a line's start, `~` for whole words."""
+    """`((a|b))` is a choice and `...` a gap. A leading `^` asks for a line's start, `~` for whole words.
+
+    Whole words are compared without their endings, so "corrupt" also finds "corrupts" and "corrupting".
+    """
     phrases = []
     for phrase in written:
         form = phrase[0] if phrase[0] in _FORMS else ""
@@ -109,9 +113,7 @@ class _View:
         line = self._lines[number]
         if len(line) <= _LONGEST_QUOTE:
             return line
-        column = bisect_right(
-            range(len(line)), at - self._starts[number], key=lambda end: len(self._form(line[:end]))
-        )
+        column = bisect_right(range(len(line)), at - self._starts[number], key=lambda end: len(self._form(line[:end])))
         start = max(0, column - _LONGEST_QUOTE // 3)
         end = start + _LONGEST_QUOTE
         return ("..." if start else "") + line[start:end] + ("..." if end < len(line) else "")

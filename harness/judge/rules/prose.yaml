@@ -10,6 +10,21 @@
   component: xla
   says: ["Difference at ..., expected", Results do not match the reference]
 
+- mode: out_of_memory
+  component: allocator
+  says: ["~((out of memory|out of GPU memory|OOM|OOMs|显存不足|memory leak|leaks memory|exhausts memory))"]
+- mode: device_fault
+  component: cuda_runtime
+  says: ["~((IMA|IMAs|device side assert))"]
+- mode: crash
+  component: unknown
+  named: true
+  says: ["~((segfault|segfaults|segfaulting|seg fault|core dump|kernel died|kernel dies|crashes silently|crashing silently))"]
+- mode: timeout
+  component: unknown
+  named: true
+  says: ["~((hang|hangs|hanging|deadlock|deadlocks|process freezes|program freezes|training freezes|gets stuck|never returns|never finishes|never completes))"]
+
 - mode: wrong_result
   component: inductor
   says: &wrong
@@ -24,8 +39,21 @@
     - ~((precision|accuracy|numerical)) ((issue|issues|problem|problems))
     - ~((poor|bad|low|awful|worse)) ((accuracy|precision))
     - ~((NaN|NaNs))
+    - ~((differently|deviate|deviates|deviation|drifts|erroneous|miscomputes|miscomputed|miscompiled|corrupts|corruption))
+    - ~((inaccuracy|inaccuracies|nondeterminism|nondeterministically|irreproducible|not reproducible|not deterministic))
+    - ~((different|unexpected|random|invalid|huge|stale|uninitialized|uninitialised)) ((array|arrays|loss|losses|logits|samples|indices|order|sums))
+    - ~((random|invalid|huge|stale|uninitialized|uninitialised)) ((results|values|output|outputs|gradients))
+    - ~((not|t)) ((correct|accurate|equal|identical|consistent|sorted|symmetric|orthogonal|the same))
+    - ~((returns|return|gives|give|yields|produces|outputs|are|is|become|becomes|comes back|come out|comes out)) ((|all |only ))((zeros|inf|infs|infinity))
+    - ~((not respected|has no effect|all zero|zero gradient|silently|error results|erratic|allclose|isapprox))
+    - ~different ((from|than|between|on|when|with|across|each|every))
+    - ~((correct|right|accurate)) ((on|in|with|when|only|without))
+    - ~((returns|return|gives|give|yields|produces|outputs|prints|computes|get|got)) ... ((instead of|rather than|should be|expected))
+    - ~((large|larger|big|huge|high|higher|relative|absolute|rounding|max|maximum)) ((|numerical ))((error|errors|difference|differences))
+    - ~((loses|lose|losing|lost|reduced|lower)) ((accuracy|precision|digits))
+    - ~((result|results|output|outputs|values|gradients|gradient|loss)) ((change|changes|depend|depends))
     - ~((结果不一致|结果不同|结果错误|精度|結果が異なる|falsche Ergebnisse|resultados diferentes))
-  beside: [~torch.compile, ~inductor]
+  beside: [~torch.compile, ~inductor, ~torchinductor]
   unless: &not_about_values [~feature request, ~((documentation|docs|docstring)) ((says|is wrong|is incorrect))]
 - mode: wrong_result
   component: cudnn
@@ -33,9 +61,18 @@
   beside: ["~((disabling|disable|without)) cuDNN", "~cuDNN ((disabled|is disabled|turned off|enabled False))"]
   unless: *not_about_values
 - mode: wrong_result
-  component: unknown
+  component: triton
   says: *wrong
-  beside: ["~((GPU|GPUs|CUDA|CuPy|CuArray|CPU|JAX|jit|torch|PyTorch|NumPy|Triton|XLA))"]
+  beside: ["~((Triton|Pallas)) ((kernel|kernels|matmul))", "~tl.((dot|sum|load|store|cumsum|where|reduce|atomic))"]
+  unless: *not_about_values
+- mode: wrong_result
+  component: unknown
+  named: true
+  says: *wrong
+  beside:
+    - ~((GPU|GPUs|CUDA|CuPy|cupyx|CuArray|CuArrays|CPU|JAX|jaxlib|jnp|jit|jitted|vmap|Flax|NNX|torch|PyTorch))
+    - ~((NumPy|SciPy|Triton|XLA|cuDNN|cuBLAS|cuFFT|cuSOLVER|cuSPARSE|Zygote|Flux|Lux|DeviceArray|tensor|kernel))
+    - ~((A100|H100|V100|RTX|GTX|T4|float16|bfloat16|float32|TF32|functorch|gradient|Hessian|Jacobian|matmul))
   unless: *not_about_values
 
 - mode: environment
@@ -44,20 +81,6 @@
     - ~((is available|CUDA functional)) ((returns|is|gives)) False
     - ~((not|t)) ((detect|see|find|recognize|recognise)) ((the|my|any|a)) ((GPU|GPUs))
     - ~((GPU|GPUs)) ((is not|are not|not)) ((detected|found|recognized|recognised|visible))
-- mode: out_of_memory
-  component: allocator
-  says: ["~((out of memory|out of GPU memory|OOM|OOMs|显存不足))"]
-- mode: device_fault
-  component: cuda_runtime
-  says: ["~((IMA|IMAs|device side assert))"]
-- mode: crash
-  component: unknown
-  named: true
-  says: ["~((segfault|segfaults|segfaulting|seg fault|core dump|kernel died|kernel dies|crashes silently|crashing silently))"]
-- mode: timeout
-  component: unknown
-  named: true
-  says: ["~((hang|hangs|hanging|deadlock|deadlocks|freezes|never returns|never finishes|never completes))"]
 - mode: kernel_compile
   component: gpucompiler
   says: &not_compiled
@@ -65,6 +88,11 @@
     - ~((error|errors|fails)) ((when|while)) compiling
     - ~((compilation|LLVM)) ((error|fails|failure))
   beside: ["~((Julia|jl|CuArray))"]
+- mode: kernel_compile
+  component: xla
+  says: *not_compiled
+  beside: ["~((JAX|XLA))"]
+  unless: [~Pallas]
 - mode: kernel_compile
   component: unknown
   named: true
@@ -77,8 +105,28 @@
   says:
     - ~((returns|return|gives|give|yields|produces|outputs|prints|computes|comes out)) ... ((CPU|NumPy|SciPy|host))
     - ~((CPU|NumPy|SciPy)) ... ((returns|gives|yields|produces|outputs|prints|wraps))
+    - ~((unlike|whereas|while|but|where)) ((|the |on the |on |in ))((CPU|NumPy|SciPy))
   beside: ["~((GPU|CUDA|CuPy|CuArray))"]
-  unless: ["~((slow|slower|faster|speed|performance|feature request|fails|raises|throws|crashes|how))"]
+  unless: ["~((slow|slower|faster|speed|performance|feature request|fail|fails|error|errors|raises|throws|crashes|how))"]
+
+- mode: unsupported_op
+  component: array
+  named: true
+  says: ["~((not|t)) ((|yet ))((supported|implemented)) ((on|for|in|by))", "~((does not|doesn't)) support"]
+  beside: ["~((GPU|CUDA|CuPy|CuArray))"]
+
+# Values were printed, and nothing was raised or timed.
+- mode: wrong_result
+  component: unknown
+  says:
+    - ^((array|DeviceArray))(((|[|[[))((0|1|2|3|4|5|6|7|8|9|-|True|False|inf))
+    - ^(([|[[|Float32[))((0|1|2|3|4|5|6|7|8|9|-0|-1)).
+    - tensor(((|[|[[))((0|1|2|3|4|5|6|7|8|9|-))
+    - ^((0|1|-0|-1)).((0|1|2|3|4|5|6|7|8|9))
+  beside: ["~((GPU|CUDA|CuPy|CuArray|JAX|PyTorch|Triton))"]
+  unless:
+    - ~((slow|slower|fast|faster|speed|performance|time|timing|seconds|ms|memory|feature request|how))
+    - ~((fail|raise|throw|crash|Traceback|Stacktrace|install))
 
 # Last, because the CPU half of a comparison prints it too.
 - mode: environment

@@ -15,6 +15,11 @@
     - scalar ((getindex|setindex!)) is ((disallowed|disabled))
     - "ERROR: ((getindex|setindex!)) is disabled"
     - Tensor.item() cannot be called on meta tensors
+    - Use Tensor.cpu() to copy the tensor to host memory
+    - Please use .get() to construct a NumPy array
+    - Implicit conversion to a host ((|PyArrow ))((array|object))
+    - ((Invocation of|resulted in)) ... scalar indexing of a GPU array
+    - scalar ((indexing|iteration|operations)) ((|is |are ))((disallowed|disabled|not allowed))
 
 - mode: ad_unsupported
   component: cudnn
@@ -58,6 +63,25 @@
     - autograd.Function ... does not have vmap support
     - element ... of tensors does not require grad
     - ((forward|reverse))-mode ((AD|autodiff|differentiation)) ((is not|not yet|not)) ((supported|implemented))
+    - ((double backward|double backwards|higher order gradients|second derivatives)) ((|is |are ))not ((|yet |currently ))((supported|implemented))
+    - ((does not|doesn't|do not)) support ((autograd|backward|backprop|double backwards|forward-mode|reverse-mode|higher order))
+    - ((backward|gradient|grad|autograd formula)) ((|is ))not ((|yet ))((implemented|supported))
+    - ((backward|backwards)) ((for|of|through)) ... not ((|yet ))((implemented|supported))
+    - Only Tensors of floating point ((|and complex ))dtype can require gradients
+    - a view of a leaf Variable that requires grad
+    - leaf variable has been moved into the graph interior
+    - Only Tensors created explicitly by the user (graph leaves)
+    - Cannot insert a Tensor that requires grad as a constant
+    - ((torch.utils.checkpoint.CheckpointError|Recomputed values for the following tensors have different metadata))
+    - Expected to mark a variable ready only once
+    - compiled with non-empty donated buffers
+    - Found a graph input that ... ((mutated in the backward|requires gradients, and received a mutation))
+    - Setting requires_grad=True on inference tensor
+    - vmap over ... is not ((|yet ))supported
+    - "RuntimeError: vmap: ...((is not possible|not supported|not yet|Cannot ask))"
+    - escaped from inside a function being vmapped
+    - being transformed by a functorch transform
+    - loss function depends on this ((phase term|quantity))
     # JAX and Flax
     - Reverse-mode differentiation does not work
     - can't apply forward-mode autodiff
@@ -90,7 +114,23 @@
     - requires real((|- or complex))-valued ((inputs|outputs))
     - Gradient only defined for scalar-output functions
     - Cannot mutate ... from different trace level
-    - ((NonConcreteBooleanIndexError|Leaked trace|Can't lift level))
+    - "((NonConcreteBooleanIndexError|Leaked trace|Leaked sublevel|Encountered value: Traced|Can't lift level))"
+    - ((gradient|gradients|derivative|derivatives)) ((of|with respect to|wrt)) ... not ((|yet ))((implemented|supported|defined))
+    - Derivatives ((not defined for|of non-symmetric eigenvectors))
+    - ((Effects|Closed-over constants)) not supported in ((custom_vjp|custom_jvp|partial-eval|AD))
+    - Batching rule for ... not implemented
+    - Custom ((JVP|VJP)) ((rule|bwd rule|fwd rule)) ... must produce
+    - No ((JVP|VJP)) defined for custom
+    - ((transpose|jvp|linearize)) ((of|for)) ... only ((implemented|supported))
+    - ((JVP|Linearize|Batch))Tracer... is not a valid JAX type
+    - ((UndefinedPrimal|ad_util.Zero|SymbolicZero))... ((is not a valid JAX type|has no attribute))
+    - Called ((add|multiply|a function)) with a float0 array
+    - Jax transforms and Flax models cannot be mixed
+    - ((Cannot extract graph node from different trace level|Inconsistent aliasing detected))
+    - ((Unexpected tangent|Cannot reverse-mode autodifferentiate|Cannot forward-mode autodifferentiate))
+    - The __((array|index|bool))__() ((|conversion ))method was called on ((|the JAX ))((traced|Tracer))
+    - ((numpy.ndarray conversion method|Attempted boolean conversion of traced))
+    - ((Escaped tracer|Tracer from a higher level|Different traces at same level))
     # Julia
     - try/catch is not supported
     - Mutating arrays is not supported
@@ -114,6 +154,19 @@
     - No rrule!! available
     - Cannot determine ordering of Dual tags
     - no method matching Float((16|32|64))(::ForwardDiff.Dual
+    - Can't differentiate ... expression
+    - expected Float...got ((|a value of type ))ForwardDiff.Dual
+    - ((Mutation|Mutating arrays)) ((is |))not supported
+    - this intrinsic must be compiled to be called
+    - No ((derivative|create nofree|shadow|custom rule)) ((found for|of empty function))
+    - ((Enzyme|Mooncake)).((Compiler|Missing))...((Error|Exception))
+    - ((Mismatched activity for|Illegal updateAnalysis|Duplicated Returns not yet handled))
+    - ((MissingForeigncallRuleError|MissingIntrinsicWrapperException|UnhandledLanguageFeatureException))
+    - Output is complex, so the gradient is not defined
+    - ((Nested AD not defined|Tracker.back! already used|Can't differentiate setindex))
+    - no method matching ((rrule|frule|_pullback|ProjectTo|Tangent|extract_gradient))
+    - no method matching (::((ChainRulesCore.|))ProjectTo
+    - no method matching Float((16|32|64))(::((Tracker|ReverseDiff|Flux.Tracker)).Tracked
 
 - mode: device_mismatch
   component: triton
@@ -125,7 +178,7 @@
     - Expected tensor to have ((CUDA|CPU)) Backend, but got tensor with
     - Expected ... to have the same device type
     - Found two parameters on different devices
-    - expected type torch.cuda....but got torch.((Float|Long|Double|Half))
+    - expected type torch.cuda...but got torch.((Float|Long|Double|Half))
     - expected type torch.((Float|Long|Double|Half))Tensor but got torch.cuda
     - ((is on|to be on)) ((cpu|cuda))...((different from other tensors|but got cpu|but got cuda|but found cpu))
     - expected ((|input ))tensor to be on GPU
@@ -134,11 +187,11 @@
     - Expected a CUDA tensor
     - invalid gradient at index ... expected device
     - ((Input|Input and hidden|Input and parameter)) tensors are not at the same device
-    - Input type (torch.cuda....) and ((weight|bias)) type (torch.((Float|Half|Double|BFloat16))
+    - Input type (torch.cuda...) and ((weight|bias)) type (torch.((Float|Half|Double|BFloat16))
     - Input type (torch.((Float|Half|Double|Byte|BFloat16))...) and ((weight|bias)) type (((torch.cuda|CUDA))
     - Input type (((CPU|CUDA))...) and weight type (((torch.Float|CPU))
     - Expected object of ((backend|device type)) ((cpu|cuda)) but got
-    - Expected object of type torch.cuda....but found type torch.((Float|Long|Double|Half))
+    - Expected object of type torch.cuda...but found type torch.((Float|Long|Double|Half))
     - Expected object of type torch.((Float|Long|Double|Half))Tensor but found type torch.cuda
     - expected ((device|backend)) ((cpu|cuda))... but got ((device|backend))
     - indices should be either on cpu or on the same device
@@ -175,6 +228,46 @@
     - conversion to pointer not defined for CuArray
     - Illegal conversion of a ... to a ((Ptr|CuPtr))
     - Objects are on devices with different types
+    - ((is_cuda|DeviceType::CUDA|kCUDA))...INTERNAL ASSERT FAILED
+    - Expected ...((is_cuda|is_cpu))() to be true
+    - ((found|got)) at least two devices
+    - ((must|should|to)) be ((|a |an ))((CUDA|CPU|GPU)) tensor
+    - ((must|should|needs to)) be on ((|a |the ))((CUDA|GPU|CPU))
+    - ((Expected|expects)) ... to be on ((|the |device ))((cuda|cpu|GPU|same))
+    - ((Expected|expects)) ... on ((|the ))same device
+    - ((Expected|expects)) ... ((device|backend)) ((|type ))((cuda|cpu))... ((but got|but found|but received))
+    - Expected out tensor to have device
+    - ((not on the same device|on two different devices|is on a different device|Device mismatch))
+    - ((tensors|arrays|arguments|inputs|operands)) ((|are ))on different ((devices|GPUs))
+    - ((weight|bias|input|mask|index|self)) is on ((cpu|cuda))... ((but|while|and)) ... ((cpu|cuda))
+    - Input type (((CUDA|CPU|torch.cuda))...) and ((weight|bias)) type (CPU
+    - Tensors of the same index must be on the same device
+    - must be on the ((current|same)) device
+    - Input type (CPU...) and ((weight|bias)) type (((CUDA|torch.cuda))
+    - invalid gradient at index ... ((device=cpu|device=cuda))
+    - should not be CUDA tensors
+    - assign a gradient with device type
+    - Devices of all Array inputs and outputs should be the same
+    - all returned NotImplemented from __array_ufunc__...ndarray, ndarray
+    - Input type (((CUDA|torch.cuda))...) and ((weight|bias)) type (torch.((Float|Half|Double|BFloat16))
+    - Expected ... torch.cuda...Tensor ... but ((got|found)) torch.((Float|Long|Double|Half|Byte))
+    - Tensor on device ((cpu|cuda|meta))...is not on
+    - ((Buffer|Buffers)) passed to Execute() ... is on device
+    - ((incompatible|mismatched)) devices
+    - Cannot copy array to non-addressable device
+    - Fetching value for jax.Array that spans non-addressable
+    - Input and target sharding should have the same set of devices
+    - expected cupy...ndarray, got numpy.ndarray
+    - ((requires|require|must be|should be|Expected|expects)) ...cupy.ndarray...numpy.ndarray
+    - ((requires input array to be|must be an instance of)) cupy.ndarray
+    - Unsupported type <((class|type)) ((numpy.ndarray|torch.Tensor|numpy.matrix|scipy.sparse|pandas))
+    - unsupported operand type(s) for ...cupy...ndarray and numpy.ndarray
+    - numpy.ndarray object has no attribute ((__cuda_array_interface__|_c_contiguous))
+    - memoryview object has no attribute ptr
+    - incompatible array types are mixed
+    - cannot take the GPU address of inaccessible device memory
+    - Cannot convert an object of type ((CuPtr|CUDA.CuPtr))... to an object of type Ptr
+    - Cannot convert an object of type Ptr... to an object of type ((CuPtr|CUDA.CuPtr))
 
 # Julia reports an operation with no GPU form as a missing method.
 - mode: unsupported_op
@@ -182,6 +275,7 @@
   named: true
   says:
     - no method matching ((cudnn|cublas|cusolver|cusparse|cufft))
+    - "UndefVarError: ((cudnn|cublas|cusolver|cusparse|cufft))"
     - not supported by ((cusolver|cusparse|cublas|cufft))
 - mode: unsupported_op
   component: cudnn
@@ -195,6 +289,10 @@
     - No valid engine configs
     - ((GET|FIND)) was unable to find an engine
     - Unable to find a valid cuDNN algorithm
+    - cuDNN ((|attention |RNN |flash attention ))((only supports|requires|can only))
+    - ((Unsupported|No supported|No suitable|no working)) ((cuDNN|convolution algorithm))
+    - No algorithm worked
+    - Unsupported sequence length Q
 - mode: unsupported_op
   component: xla
   says:
@@ -202,9 +300,14 @@
     - XLA translation rule for ... not ((found|implemented))
     - No ((registered implementation for|FFI handler registered for))
     - only ((implemented|supported)) on ((|the ))CPU
+    - only ((implemented|supported|available)) ((for|on)) ((|the ))((CPU|TPU)) ((backend|platform))
+    - ((lowering|Evaluation|Abstract evaluation)) ((|rule ))for ... not ((found|implemented))
+    - Unsupported algorithm on the current device
+    - "Unimplemented: ... not ((implemented|supported)) on GPU"
+    - custom call target ... not ((found|registered))
 - mode: unsupported_op
   component: triton
-  says: [Unimplemented primitive in Pallas]
+  says: [Unimplemented primitive in Pallas, not supported ... Pallas Triton]
 - mode: unsupported_op
   component: array
   says:
@@ -235,3 +338,18 @@
     - Low precision dtypes not supported
     - Half precision ... not supported
     - Unsupported ((|input |data ))dtype
+    - ((is not|not yet|not|not currently)) ((implemented|supported|available)) ((on|for|in|by|with)) ((CuPy|CuArray|CPU and GPU|the CUDA backend|this GPU))
+    - ((no|not a|missing)) ((GPU|CUDA)) ((implementation|kernel for))
+    - ((does not|doesn't)) support ((bfloat16|float16|float64|half|complex|int64 indices|CUDA tensors|sparse))
+    - ((input|output|index)) tensor must fit into 32-bit
+    - ((only supports|supports only|only support)) ((|tensors of |up to ))((float|fp16|bf16|half|CPU|dense|head dimension))
+    - CuArray only supports
+    - "DispatchStub: missing kernel"
+    - failed to dispatch ((with dtype|data type|head_dim))
+    - ((less|more|fewer|greater)) than ((INT_MAX|2^31|2**31))
+    - numel() ((<|<=)) ((std::numeric_limits|INT_MAX))
+    - "RuntimeError: ...((input tensor is too large|tensor too large|Not implemented on the CPU))"
+    - not supported ((in|on|by)) this ((architecture|device|GPU))
+    - is unsupported in linalg
+    - ((expected|Unsupported)) ... layout ... but got Sparse
+    - Only ((bool|float32|float|C-contiguous|real))... ((are|is)) ((|currently ))supported

@@ -17,9 +17,16 @@
     - ((cuFFT|cuDNN)) requires ... ((contiguous|size))
     - ((ncclInvalidArgument|ncclInvalidUsage|NCCL_ERROR_INVALID_ARGUMENT|NCCL_ERROR_INVALID_USAGE))
     - NCCL ((error|operation))...invalid ((argument|usage))
+    - ((cuDNN|cuBLAS|cuSOLVER|cuSPARSE|cuFFT))...((bad param|illegal value|invalid value|invalid argument|invalid parameter))
+    - ((cuBLAS|cuSOLVER|cuSPARSE|cuFFT))...((Parameter|argument)) ... ((is invalid|was incorrect))
+    - user specified an invalid transform size
+    - cuFFT plan ... ((mismatch|do not match|could not be created))
 - mode: bad_param
   component: cublas
-  says: ["On entry to ... parameter number ... had an illegal value"]
+  named: true
+  says:
+    - On entry to ... parameter number ... had an illegal value
+    - at::cuda::blas::... argument ... must be
 - mode: bad_param
   component: cuda_runtime
   says:
@@ -35,6 +42,12 @@
     - ((cudaError|hipError|, ERROR_))((HostMemoryAlreadyRegistered|HostMemoryNotRegistered|AlreadyMapped|NotMapped))
     - ((Grid|Block)) dimensions ((should be non-null|exceed))
     - Number of ((threads|blocks)) ((per block|in x-dimension|in y-dimension|in z-dimension)) exceeds
+    - Kernel launch needs more blocks
+    - cuda runtime error (((1|7|9|11|701)))
+    - ((grid|block|launch)) ((size|dimension|dimensions)) ... exceeds ... ((limit|maximum))
+    - Amount of dynamic shared memory exceeds
+    - ((CUDA error|THCudaCheck FAIL|CUDA failure|CUDA kernel failed|GPUassert|CUDA runtime error|Failed to launch))...invalid ((argument|value))
+    - ((gpu|cuda))((GetLastError|Memcpy|LaunchKernel|Memset))...invalid ((argument|value))
 
 - mode: unsupported_op
   component: cuda_runtime
@@ -51,6 +64,8 @@
     - operation not permitted when stream is capturing
     - operation failed due to a previous error during capture
     - peer access is not supported between
+    - CUDA ((|runtime ))error...operation not supported
+    - Cannot ... during CUDA graph capture
 
 - mode: environment
   component: cuda_runtime
@@ -70,6 +85,7 @@
     - invalid device ((ordinal|function))
     - busy or unavailable
     - OS call failed or operation not supported on this OS
+    - the library was not initialized
 
 - mode: timeout
   component: nccl
@@ -97,6 +113,18 @@
   component: nccl
   says: ["NCCL error ((in|1|2|3)):", "NCCL operation ... failed"]
 
+# Mostly a driver that was updated or suspended under a running system.
+- mode: environment
+  component: driver
+  says:
+    - ((cudaError|hipError|, ERROR_))Unknown
+    - "((CUDA error|CUDA driver error|Triton Error [CUDA])): unknown error"
+    - cuda runtime error (((30|35|38|100|999)))
+# JAX's words. Its cuSOLVER fails so when it does not match the other CUDA libraries.
+- mode: environment
+  component: cusolver
+  says: [cuSolver internal error]
+
 # A library's kernel failed, and nothing above says why.
 - mode: device_fault
   component: cuda_runtime
@@ -108,9 +136,12 @@
     - CURAND_STATUS_((LAUNCH_FAILURE|PREEXISTING_FAILURE|INTERNAL_ERROR))
     - CUFFT_((EXEC_FAILED|INTERNAL_ERROR))
     - ((cuSolver|cuBlas|cuSparse)) ((execution failed|internal error|mapping error))
+    - stream is uninitialized or in an error state
     - the GPU program failed to execute
     - an access to GPU memory space failed
     - ((cuSolver|cuBlas|cuSparse))...an internal operation failed
     - Failed to ((create|make)) cuFFT ((|batched ))plan
-    - ((cudaError|hipError|, ERROR_))((Unknown|IllegalState|ContextIsDestroyed|InvalidContext|DeviceUninitialized))
-    - "CUDA ((|driver ))error: ((unknown error|invalid device context|context is destroyed))"
+    - ((cudaError|hipError|, ERROR_))((IllegalState|ContextIsDestroyed|InvalidContext|DeviceUninitialized))
+    - "CUDA ((|driver ))error: ((invalid device context|context is destroyed))"
+    - "Triton Error [CUDA]: ((invalid device context|context is destroyed))"
+    - Failed to ((enqueue|execute|run)) ((convolution|cuFFT|cuBLAS|cuDNN))

@@ -21,6 +21,7 @@
     - ((InductorError|CppCompileError|CUDACompileError|InvalidCxxCompiler|NoValidChoicesError))
     - ((LoweringException|BackendCompilerFailed|InternalTorchDynamoError))
     - backend=inductor raised
+    - torch._inductor.exc.
 - mode: kernel_compile
   component: gpucompiler
   says: ["^ERROR: ", LLVM error]
@@ -58,6 +59,7 @@
 - mode: unsupported_op
   component: array
   says: ["module cupy((|.linalg|.fft|.random)) has no attribute"]
+  unless: ["has no attribute ((_core|_cupyx|cuda|ndarray))"]
 - mode: unsupported_op
   component: array
   says: ["no method matching ...((CuArray|CuSparse|CuMatrix|CuVector|CuPtr))"]
@@ -83,6 +85,14 @@
     - ((has the wrong size, try recompiling|may indicate binary incompatibility|compiled using NumPy 1.x cannot be run))
     - version GLIBC...not found
     - No module named ((cupy|jaxlib|triton|nvidia))
+    - partially initialized module ((jax|cupy|torch))
+    - "Error: ...((CuPy|jaxlib|Triton|CUDA|cuDNN|NCCL)) ((is not installed|not installed|must be installed|is required))"
+    - module jaxlib... has no attribute
+    - operator ((torchvision|torchaudio))::... does not exist
+    - Couldn't load custom C++ ops
+    - ((Failed building wheel for|No matching distribution found for)) ((cupy|jax|torch|triton))
+    - ((Failed to precompile|Error building)) ((CUDA|cuDNN|CuArrays|LuxCUDA|NNlibCUDA))
+    - ((specified module|specified procedure)) could not be found
 
 - mode: device_fault
   component: cuda_runtime
@@ -91,9 +101,13 @@
     - Blas ((GEMM|SGEMM|xGEMM|xGEMMBatched|GEMV)) launch failed
     - cuDNN launch failure
     - failed to ((launch CUDA kernel|synchronize the stop event))
+    - ((could not|failed to)) synchronize on CUDA
+    - Failed to complete all kernels launched on stream
+    - ((Unable|Failed)) to launch ((fft|gemm|triangular solve))
 - mode: out_of_memory
   component: allocator
-  says: [": out of memory", ^out of memory, RESOURCE_EXHAUSTED]
+  says: [": out of memory", ^out of memory, RESOURCE_EXHAUSTED,
+         "((not enough|insufficient)) ((GPU|device|CUDA)) memory"]
 
 - mode: wrong_result
   component: unknown
@@ -104,15 +118,28 @@
     - Arrays are not ((almost |))equal
     - Jacobian mismatch for output
     - Jacobian computed with forward mode mismatch
+    - "((Mismatched elements|Greatest absolute difference|Max absolute difference)):"
+    - Function ...Backward... returned nan values
+    - invalid value (nan) encountered in
+    - "^Expression: ...((≈|isapprox))"
 
 - mode: timeout
   component: unknown
   says: [DEADLINE_EXCEEDED, "Failed: Timeout"]
 - mode: crash
   component: xla
-  says: ["xla/...Check failed"]
+  says: ["xla/...((Check failed|Non-OK-status))"]
+- mode: crash
+  component: xla
+  says: ["] Check failed:", "] Non-OK-status:"]
+  beside: ["xla::", ~jax, ~jaxlib, ~XLA, ~HLO]
+- mode: crash
+  component: triton
+  says: [Segmentation fault, (core dumped)]
+  beside: ["~Triton kernel", "~tl.((dot|sum|load|store))", "triton((/|))((compiler|runtime))"]
 - mode: crash
   component: unknown
+  traced: true
   says:
     - Segmentation fault
     - ~((SIGSEGV|SIGABRT|SIGBUS|SIGILL|SIGFPE))
@@ -120,6 +147,7 @@
     - Fatal Python error
     - Windows fatal exception
     - EXCEPTION_ACCESS_VIOLATION
+    - ReadOnlyMemoryError
     - "0xC0000005"
     - ~exit ((code|status)) ((139|134|1073741819))
     - terminate called ((after throwing|without an active))
@@ -127,3 +155,5 @@
     - ((free|munmap_chunk|malloc))():((invalid|corrupted))
     - "] Check failed:"
     - "signal (6): Abort"
+    - "^((Bus error|Abort trap|Unreachable reached at))"
+    - "((.cpp|.cc|.h)):...Assertion ... failed"
