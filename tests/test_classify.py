@@ -95,6 +95,8 @@ FAMILIES = [
     ("kernel_compile inductor", 'File "/torch/_inductor/scheduler.py", line 1, in fuse\nKeyError: buf3'),
     ("kernel_compile xla", "JaxRuntimeError: INTERNAL: no emitter for this fusion"),
     ("kernel_compile xla", "RESOURCE_EXHAUSTED: Shared memory size limit exceeded"),
+    ("kernel_compile gpucompiler", "ERROR: LLVM error: Cannot select"),
+    ("wrong_result xla", "All algorithms tried for %dot.1 failed.\nResults do not match the reference."),
     ("bad_param cuda_runtime", "RuntimeError: cuda runtime error (9)"),
     ("device_fault cuda_runtime", "RuntimeError: cuda runtime error (77)"),
     ("device_fault cublas", "Not enough GPU memory? CUBLAS_STATUS_EXECUTION_FAILED"),

@@ -130,6 +130,8 @@ def test_the_reporters_frame(text: str, frame: Frame) -> None:
         ("Eager is fine, but it stops under torch.compile.\nKeyError: 'buf0'", "kernel_compile inductor"),
         ("It broke with an upgrade.\nAttributeError: module 'jax' has no attribute 'x'", "environment unknown"),
         ("The GPU shapes mismatch.\nFAILED t.py::test_a - KeyError: 'w'", "exception unknown"),
+        ("The GPU sum is wrong, with no error such as a misaligned address.", "wrong_result unknown"),
+        ("A second derivative of this solver is not supported.", "ad_unsupported autodiff"),
         ("The second step hangs inside NCCL.", "timeout nccl"),
         ("The GPU gives 3 s per step, slower than the CPU.", "exception unknown"),
         ("How do I differentiate this?\ncuDNN version: 9.1\nnvidia-nccl-cu12==2.21.5", "exception unknown"),

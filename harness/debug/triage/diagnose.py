@@ -10,6 +10,7 @@ from harness.judge.rules.lines import EXCEPTION, Line
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y)\b(?![/:])")
 _NAMES_AN_ERROR = re.compile(r"(?:[Ee]rror|ERROR|Exception): |_(?:STATUS|ERROR)_|cudaError")
 _SENTENCE = re.compile(r"(?:# |[^\W\d])\S{0,40}(?: \S{1,40}){4}")
+_DENIAL = re.compile(r"\b[Nn]o (?:warning|error|exception)")
 _FAILED_ASSERTION = re.compile(r"AssertionError|Test Failed|Some tests did not pass")
 
 
@@ -42,7 +43,8 @@ def _readings(lines: list[Line]) -> Iterator[tuple[tuple[Rule, ...], list[Line]]
         yield load_rules("circumstances"), stated
         return
     if talk or comments:
-        yield error_rules(), messages + comments
+        # A sentence that lists the errors which did not occur is no evidence of them.
+        yield error_rules(), [line for line in messages + comments if not _DENIAL.search(line.text)]
     warnings = [line for line in lines if line.kind == "warning"]
     yield load_rules("prose"), messages + comments + warnings
     yield error_rules(), warnings

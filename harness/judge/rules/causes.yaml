@@ -5,7 +5,7 @@
   component: cuda_runtime
   says:
     - device-side assert triggered
-    - illegal memory access
+    - ((illegal|CUDA invalid)) memory access
     - CUDA error((:|)) illegal instruction
     - an illegal instruction was encountered
     - misaligned address
@@ -187,6 +187,7 @@
     - ((JAX|PJRT)) plugin ... ((is not compatible with|version mismatch))
     - Jax plugin configuration error
     - PJRT_Api already exists
+    - Missing XLA configuration
     - no platforms that are instances of gpu
     - Could not find registered ((platform with name|compiler for platform))
 - mode: environment

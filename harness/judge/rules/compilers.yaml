@@ -79,6 +79,7 @@
     - ((GPUCompiler.InternalCompilerError|GPUCompiler.KernelError|GPUCompiler.jl encountered an unexpected internal error))
     - CUDAnative.jl encountered an unexpected internal
     - kernel returns a value of type
+    - "^ERROR: ((|LoadError: ))LLVM error"
     - which is not isbits
     - ((recursion is currently not supported|LLVM IR generated for))
 - mode: kernel_compile
@@ -105,3 +106,4 @@
     - "((Xla|Jax))RuntimeError: ((UNKNOWN|INTERNAL)): ...((error: loc|: error:))"
     - ((Failed to get configs for|No supported config found for|Could not compile any config|All configs failed))
     - Requested more shared memory
+    - invalid HLO

@@ -45,7 +45,7 @@
     - ~((random|invalid|huge|stale|uninitialized|uninitialised)) ((results|values|output|outputs|gradients))
     - ~((not|t)) ((correct|accurate|equal|identical|consistent|sorted|symmetric|orthogonal|the same))
     - ~((returns|return|gives|give|yields|produces|outputs|are|is|become|becomes|comes back|come out|comes out)) ((|all |only ))((zeros|inf|infs|infinity))
-    - ~((not respected|has no effect|all zero|zero gradient|silently|error results|erratic|allclose|isapprox))
+    - ~((correctness|not respected|has no effect|all zero|zero gradient|silently|error results|erratic|allclose|isapprox))
     - ~different ((from|than|between|on|when|with|across|each|every))
     - ~((correct|right|accurate)) ((on|in|with|when|only|without))
     - ~((returns|return|gives|give|yields|produces|outputs|prints|computes|get|got)) ... ((instead of|rather than|should be|expected))
@@ -70,7 +70,7 @@
   named: true
   says: *wrong
   beside:
-    - ~((GPU|GPUs|CUDA|CuPy|cupyx|CuArray|CuArrays|CPU|JAX|jaxlib|jnp|jit|jitted|vmap|Flax|NNX|torch|PyTorch))
+    - ~((GPU|GPUs|CUDA|CuPy|cupyx|cp|CuArray|CuArrays|CPU|JAX|jaxlib|jnp|jit|jitted|vmap|Flax|NNX|torch|PyTorch))
     - ~((NumPy|SciPy|Triton|XLA|cuDNN|cuBLAS|cuFFT|cuSOLVER|cuSPARSE|Zygote|Flux|Lux|DeviceArray|tensor|kernel))
     - ~((A100|H100|V100|RTX|GTX|T4|float16|bfloat16|float32|TF32|functorch|gradient|Hessian|Jacobian|matmul))
   unless: *not_about_values
@@ -109,11 +109,14 @@
   beside: ["~((GPU|CUDA|CuPy|CuArray))"]
   unless: ["~((slow|slower|faster|speed|performance|feature request|fail|fails|error|errors|raises|throws|crashes|how))"]
 
+- mode: ad_unsupported
+  component: autodiff
+  says: ["~((differentiation|derivative|gradient|autodiff|JVP|VJP)) ... not ((|yet ))((supported|implemented))"]
 - mode: unsupported_op
   component: array
   named: true
   says: ["~((not|t)) ((|yet ))((supported|implemented)) ((on|for|in|by))", "~((does not|doesn't)) support"]
-  beside: ["~((GPU|CUDA|CuPy|CuArray))"]
+  beside: ["~((GPU|CUDA|CuPy|CuArray|Triton))"]
 
 # Values were printed, and nothing was raised or timed.
 - mode: wrong_result

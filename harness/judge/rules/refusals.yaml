@@ -292,6 +292,7 @@
     - cuDNN ((|attention |RNN |flash attention ))((only supports|requires|can only))
     - ((Unsupported|No supported|No suitable|no working)) ((cuDNN|convolution algorithm))
     - No algorithm worked
+    - ((cannot find any|finds no|no)) valid cuDNN ((convolution algorithm|configuration))
     - Unsupported sequence length Q
 - mode: unsupported_op
   component: xla

@@ -11,6 +11,10 @@
     - ((MissingOperatorWithoutDecomp|MissingOperatorWithDecomp|UnsupportedOperatorException))
     - ((DataDependentOutputException|DynamicOutputShapeException|GuardOnDataDependentSymNode))
     - "^Unsupported: "
+- mode: wrong_result
+  component: xla
+  says: [Results do not match the reference]
+  beside: [All algorithms tried for]
 - mode: unsupported_op
   component: cudnn
   says: [Failed to determine best cudnn convolution algorithm, All algorithms tried for ... failed]
