@@ -69,3 +69,14 @@ def test_another_package_adds_a_library_through_an_entry_point(write_case, gpuco
     path = os.pathsep.join([str(tmp_path), os.environ["PYTHONPATH"]])
     gpucompat("run", "--candidate", "cpu", "--out", "out", env={"PYTHONPATH": path})
     assert (results()["a"]["verdict"], results()["a"]["library"]) == ("pass", "own")
+
+
+def test_an_early_import_that_starts_cuda_costs_only_that_server(write_case, gpucompat, results, tmp_path):
+    # It stands for a library whose import opens the driver: the server asks `holds_gpu` before and after.
+    (tmp_path / "scipy").mkdir()
+    (tmp_path / "cupy.py").touch()
+    (tmp_path / "scipy" / "__init__.py").write_text("import harness.worker.linux as x\nx.holds_gpu = lambda: True")
+    code = "import sys\nassert 'scipy' not in sys.modules\ndef model(x):\n    return x"
+    write_case(code, name="a", env={"PYTHONPATH": str(tmp_path)})
+    gpucompat("run", "--candidate", "cpu", "--out", "out")
+    assert results()["a"]["verdict"] == "pass"

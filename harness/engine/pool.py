@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.engine.server import Server
+from harness.engine.server import Server, ServerSpoilt
 from harness.engine.worker import Worker
 from harness.words import Device, UnableError
 
@@ -66,7 +66,14 @@ class Pool:
         variables = {"CUDA_VISIBLE_DEVICES": visible or ""}
         if target.device == "cpu" and target.library == "script":
             variables["JAX_PLATFORMS"] = "cpu"
-        return Worker(self.server(target), target.device, variables, cache or self.new_folder(), bool(cache), text)
+        arguments = (target.device, variables, cache or self.new_folder(), bool(cache), text)
+        try:
+            return Worker(self.server(target), *arguments)
+        except ServerSpoilt:
+            with self._lock:
+                self._close_servers([target.server_key])
+                self.server(target).may_preload = False
+            return Worker(self.server(target), *arguments)
 
     def warm(self, target: Target, text: str) -> Worker:
         self.server(target)

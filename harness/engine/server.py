@@ -44,9 +44,14 @@ class ServerLost(Exception):
         self.reply = reply
 
 
+class ServerSpoilt(Exception):
+    """An import that was made ahead has started CUDA, so this server's forks could not use the GPU."""
+
+
 class Server:
     def __init__(self, python: str, library: str, variables: Mapping[str, str], folder: Path, threads: int) -> None:
         self.folder = folder
+        self.may_preload = True
         self.last_used = time.monotonic()
         self._lock = threading.Lock()
         self._greeting: dict[str, Any] | None = None
@@ -96,7 +101,7 @@ class Server:
 
     def wants(self, text: str) -> set[str]:
         """The backend's words in `text` that call for slow imports."""
-        return {word for word in self.greeting().get("preload", ()) if word in text}
+        return {word for word in self.greeting().get("preload", ()) if word in text and self.may_preload}
 
     def fork(self, request: dict[str, Any], text: str, descriptors: list[int]) -> int:
         """Fork a worker, having imported whatever slow modules `text` calls for."""
@@ -104,7 +109,10 @@ class Server:
             raise ServerLost(greeting)
         words = sorted(self.wants(text) - self.preloaded)
         self.preloaded.update(words)
-        return int(self._ask({"do": "fork", "words": words, **request}, descriptors)["pid"])
+        pid = self._ask({"do": "fork", "words": words, **request}, descriptors)["pid"]
+        if pid is None:
+            raise ServerSpoilt
+        return int(pid)
 
     def stop(self, pid: int) -> int | None:
         """Kill a worker and all that it started. Gives its exit status, negative for a signal."""

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from harness.engine.caches import cache_variables
 from harness.engine.output import Output
-from harness.engine.server import START_SECONDS, Server, ServerLost
+from harness.engine.server import START_SECONDS, Server, ServerLost, ServerSpoilt
 from harness.judge.outcome import Outcome
 from harness.words import Device
 from harness.worker import linux, wire
@@ -63,6 +63,10 @@ class Worker:
             self._pid = server.fork(request, text, [far.fileno(), writing])
         except ServerLost as error:
             self._lost = error
+        except ServerSpoilt:
+            self._channel.close()
+            os.close(reading)
+            raise
         finally:
             self.preloaded = set(server.preloaded)
             far.close()

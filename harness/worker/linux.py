@@ -36,6 +36,15 @@ def state_and_parent(pid: int) -> tuple[str, int]:
     return state.decode(), int(parent)
 
 
+def holds_gpu() -> bool:
+    """Whether this process has opened the NVIDIA driver, after which a fork cannot use it."""
+    for name in os.listdir("/proc/self/fd"):
+        with suppress(OSError):
+            if os.readlink(f"/proc/self/fd/{name}").startswith("/dev/nvidia"):
+                return True
+    return False
+
+
 def children() -> list[int]:
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)

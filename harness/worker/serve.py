@@ -65,8 +65,8 @@ class Worker:
 
     def _aftermath(self, job: Job) -> dict[str, Any]:
         running = any(linux.state_and_parent(pid)[0] != "Z" for pid in linux.children())
-        changed = self.watch.change(job.code_file)
         bloated = self.backend is not None and not self.backend.release_memory()
+        changed = self.watch.change(job.code_file)
         return {"left_running": running, "changed": changed, "retire": bool(running or changed or bloated)}
 
     def _send(self, header: dict[str, Any], arrays: Arrays) -> None:

@@ -50,7 +50,10 @@ class Server:
             self.control.send(json.dumps(reply).encode())
 
     def _fork(self, request: dict[str, Any], channel: int, output: int) -> dict[str, Any]:
-        self._preload(request["words"])
+        if not self._preload(request["words"]):
+            os.close(channel)
+            os.close(output)
+            return {"pid": None}
         gc.freeze()  # a child's collections would otherwise copy every page that holds an object
         pid = os.fork()
         if pid:
@@ -76,15 +79,16 @@ class Server:
         finally:
             os._exit(1)
 
-    def _preload(self, words: list[str]) -> None:
-        if self.backend is None:
-            return
-        wanted = [name for word in words for name in self.backend.preload.get(word, ())]
-        for name in wanted:
+    def _preload(self, words: list[str]) -> bool:
+        """False if an import started CUDA, as one may in a release that we have not seen."""
+        if self.backend is None or not words:
+            return True
+        held = linux.holds_gpu()
+        for name in [name for word in words for name in self.backend.preload[word]]:
             with suppress(Exception):  # the case meets the same error, and reports it
                 import_module(name)
-        if wanted:
-            self.watch = Watch(self.backend.packages, self.backend.global_state)
+        self.watch = Watch(self.backend.packages, self.backend.global_state)
+        return held or not linux.holds_gpu()
 
     def _stop(self, pid: int) -> dict[str, Any]:
         for kill in (os.killpg, os.kill):

@@ -33,7 +33,8 @@ class TorchBackend(Backend):
             "reverse-mode": ("torch.fx.experimental.symbolic_shapes",),
             "forward-mode": ("torch._dynamo", "torch._decomp.decompositions_for_jvp"),
             "torch.func.": ("torch._dynamo",),
-            "compile": ("torch._dynamo", "torch._inductor.compile_fx"),
+            # Not Inductor: importing it starts CUDA.
+            "compile": ("torch._dynamo",),
             "optim": ("torch._dynamo",),
             "triton": ("triton.language",),
         }
