@@ -43,9 +43,7 @@ def failure(signature="s1", **fields: Any) -> Failure:
 def result(case_id: str, verdict="pass", **fields: Any) -> Result:
     """A result with the failure and attempts that its verdict implies."""
     found = fields.pop("failure", failure() if verdict in ("fail", "flaky", "known") else None)
-    failed = {"fail": [True] * 3, "flaky": [True, False, True], "known": [True], "pass": [False]}.get(
-        verdict, []
-    )
+    failed = {"fail": [True] * 3, "flaky": [True, False, True], "known": [True], "pass": [False]}.get(verdict, [])
     attempts = [
         AttemptRecord(
             role="candidate",
@@ -142,9 +140,7 @@ def awkward_report() -> Report:
         result(f"skip {AWKWARD}", "skip", **text),
         notes=[AWKWARD],
         missing=[f"missing {AWKWARD}"],
-        environment=environment(
-            gpus=[AWKWARD], packages={AWKWARD: AWKWARD}, variables={"XLA_FLAGS": AWKWARD}
-        ),
+        environment=environment(gpus=[AWKWARD], packages={AWKWARD: AWKWARD}, variables={"XLA_FLAGS": AWKWARD}),
     )
     apply_baseline(run, report(result(f"gone {AWKWARD}"), result(f"skip {AWKWARD}"), started=AWKWARD))
     return run
@@ -160,9 +156,7 @@ def typical_night() -> Report:
         message='CompileException: cannot open source file "cuda_fp16.h"',
     )
     host_read = failure("s-host", mode="scalar_indexing", component="array", message="the host read an array")
-    no_rule = failure(
-        "s-ad", mode="ad_unsupported", library="torch", component="cudnn", message="no double backward"
-    )
+    no_rule = failure("s-ad", mode="ad_unsupported", library="torch", component="cudnn", message="no double backward")
     nights = [
         PastRun(started=f"2026-03-{day:02}T02:00:00Z", verdict="fail" if day in (9, 15) else "pass")
         for day in range(1, 20)
@@ -207,9 +201,7 @@ def typical_night() -> Report:
 def large_report(count: int, *, signatures=200, failing_every=5) -> Report:
     def one(number: int) -> Result:
         if number % failing_every:
-            return result(
-                f"case-{number}", diffs=[Diff(name="output", ok=True), Diff(name="grad.x", ok=True)]
-            )
+            return result(f"case-{number}", diffs=[Diff(name="output", ok=True), Diff(name="grad.x", ok=True)])
         return result(f"case-{number}", "fail", failure=failure(f"s{number // failing_every % signatures}"))
 
     return report(*map(one, range(count)))

@@ -58,9 +58,7 @@ def test_any_signature_that_a_flaky_case_showed_is_not_new():
 
 def test_a_case_that_was_not_selected_or_not_reached_has_not_vanished():
     before = report(*map(result, "abcd"))
-    assert held_against(before, report(result("a"), deselected=["b"], missing=["c"])).baseline.vanished == [
-        "d"
-    ]
+    assert held_against(before, report(result("a"), deselected=["b"], missing=["c"])).baseline.vanished == ["d"]
 
 
 def test_cases_that_are_no_longer_checked_are_listed():

@@ -81,9 +81,7 @@ def folder(tmp_path_factory):
 def write_case(folder, function, more=""):
     """A script, since its workers have no library to import and so start soonest."""
     (folder / "call.py").write_text(CALL)
-    (folder / f"{function}.yaml").write_text(
-        f"library: script\ncommand: [python, call.py, {function}]\n{more}"
-    )
+    (folder / f"{function}.yaml").write_text(f"library: script\ncommand: [python, call.py, {function}]\n{more}")
     return f"{function}.yaml"
 
 

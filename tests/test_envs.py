@@ -101,9 +101,7 @@ def index(wheels, monkeypatch):
 
 
 def output(python, code):
-    return subprocess.run(
-        [python, "-I", "-c", code], capture_output=True, text=True, check=True
-    ).stdout.strip()
+    return subprocess.run([python, "-I", "-c", code], capture_output=True, text=True, check=True).stdout.strip()
 
 
 def offline(wheels, *requirements, **options):
@@ -204,9 +202,7 @@ def test_what_need_not_change_is_borrowed_and_the_present_environment_is_untouch
     python = offline(wheels, "toy==1.0")
     assert output(python, "import numpy, part, loose, toy; print(toy.version)") == "1"
     assert (
-        output(
-            python, "from importlib.util import find_spec; print(find_spec('stale') or find_spec('orphan'))"
-        )
+        output(python, "from importlib.util import find_spec; print(find_spec('stale') or find_spec('orphan'))")
         == "None"
     )
     assert list(python.parent.parent.glob("lib/*/*/toy/__pycache__/*.pyc"))
@@ -335,9 +331,7 @@ def test_a_killed_build_is_made_again_and_pruning_spares_what_is_in_use(tmp_path
     make_wheel(wheels, "toy", "1.0", code)
 
     def states(*options):
-        return [
-            row["state"] for row in json.loads(gpucompat("envs", "--json", *options, folder=tmp_path).stdout)
-        ]
+        return [row["state"] for row in json.loads(gpucompat("envs", "--json", *options, folder=tmp_path).stdout)]
 
     with start_build(wheels) as process:
         while not reached.exists() and process.poll() is None:

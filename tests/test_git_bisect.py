@@ -35,9 +35,7 @@ def test_git_finds_the_commit_and_steps_round_one_that_is_broken(tmp_path):
 
     git("bisect", "start", commits[-1], commits[0])
     run = [sys.executable, "-m", "harness", "run", "../case.yaml", "--candidate", "cpu", "--out", "../out"]
-    assert f"{commits[4]} is the first bad commit" in git(
-        "bisect", "run", *run, "--git-bisect", "--with", "."
-    )
+    assert f"{commits[4]} is the first bad commit" in git("bisect", "run", *run, "--git-bisect", "--with", ".")
     assert f"git bisect skip {commits[2]}" in git("bisect", "log")
 
 

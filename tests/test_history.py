@@ -120,9 +120,7 @@ def test_a_case_that_always_passes_lists_no_runs(night):
 
 def test_a_flip_is_a_change_that_nothing_explains(night):
     night(result("flips"), result("edited", digest="1111"), result("skipped", "skip"))
-    second = night(
-        result("flips", "fail"), result("edited", "fail", digest="2222"), result("skipped", "fail")
-    )
+    second = night(result("flips", "fail"), result("edited", "fail", digest="2222"), result("skipped", "fail"))
     assert [found.history.flips for found in second.results] == [True, False, False]
     upgraded = night(result("skipped"), environment=environment(packages={"jax": "0.7.0"}))
     assert not upgraded.results[0].history.flips

@@ -18,9 +18,7 @@ class Page:
         self.tab = tab
 
     def each(self, selector, expression="found.innerText"):
-        return self.tab.evaluate(
-            f"[...document.querySelectorAll({json.dumps(selector)})].map((found) => {expression})"
-        )
+        return self.tab.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map((found) => {expression})")
 
     def click(self, selector):
         assert self.each(selector, "found.click()"), f"nothing matches {selector}"

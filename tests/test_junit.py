@@ -56,9 +56,7 @@ def test_a_failure_carries_its_tags_and_its_place():
 
 
 def test_an_incomplete_run_cannot_look_green():
-    root = parse(
-        sample.report(sample.result("a"), complete=False, missing=["b"], notes=["shard 2 is missing"])
-    )
+    root = parse(sample.report(sample.result("a"), complete=False, missing=["b"], notes=["shard 2 is missing"]))
     errors = {case.get("name"): case.findtext("error") for case in root.findall(".//testcase[error]")}
     assert errors.keys() == {"b", "the run is complete"}
     assert errors["the run is complete"] == "shard 2 is missing"

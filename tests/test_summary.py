@@ -57,9 +57,7 @@ def test_an_incomplete_run_says_what_is_missing():
 def test_it_fits_a_step_summary_whatever_the_cases_print():
     noise = "&" * 5000
     results = [
-        sample.result(
-            f"{n}<{noise}", "fail", failure=sample.failure(f"s{n % 70}", message=noise), notes=[noise] * 9
-        )
+        sample.result(f"{n}<{noise}", "fail", failure=sample.failure(f"s{n % 70}", message=noise), notes=[noise] * 9)
         for n in range(420)
     ]
     report = sample.report(*results)

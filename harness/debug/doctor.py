@@ -44,9 +44,7 @@ def _examine(library: str, folder: Path) -> tuple[Environment, Health]:
     elif version is None:
         detail = f"not installed; it comes with the extra {_EXTRAS[library]}"
     elif result.verdict == "pass":
-        detail = "reaches the GPU" + "".join(
-            f", {name} {loaded[name]}" for name in ("cuda", "cudnn") if name in loaded
-        )
+        detail = "reaches the GPU" + "".join(f", {name} {loaded[name]}" for name in ("cuda", "cudnn") if name in loaded)
     else:
         detail = "works on the CPU; there is no GPU to reach"
     environment = describe_environment(engine.device, engine.packages, engine.loaded)

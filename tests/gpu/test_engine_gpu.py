@@ -63,9 +63,7 @@ def test_a_fall_back_to_the_cpu_is_an_environment_failure(judge, library, keys):
 )
 def test_tf32_passes_unless_the_case_asks_for_float32(judge, precision, verdict, note):
     inputs = {"x": {"shape": [128, 256]}}
-    result = judge(
-        "def model(x):\n    return x @ x.T[:, :64]", library="jax", inputs=inputs, precision=precision
-    )
+    result = judge("def model(x):\n    return x @ x.T[:, :64]", library="jax", inputs=inputs, precision=precision)
     assert (result.verdict, note in codes(result)) == (verdict, True), result
 
 
@@ -143,7 +141,5 @@ def test_doctor_sees_every_library_reach_the_gpu(gpucompat):
 
 
 def test_parity_in_one_call():
-    result = harness.assert_parity(
-        lambda x, xp: xp.tanh(x), np.ones(3, "f4"), library="cupy", candidate="gpu"
-    )
+    result = harness.assert_parity(lambda x, xp: xp.tanh(x), np.ones(3, "f4"), library="cupy", candidate="gpu")
     assert {attempt.device for attempt in result.attempts if attempt.role == "candidate"} == {"gpu"}

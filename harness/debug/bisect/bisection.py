@@ -89,12 +89,8 @@ class _Bisection:
             changed = [name for name in changed if named[0] in (name, family(name))][:1]
         if not changed:
             what = self.question.package or "the packages that this case uses"
-            raise UnableError(
-                "; ".join([f"the two reports agree on {what}: nothing to bisect", *changes.notes])
-            )
-        self.progress(
-            f"changed: {', '.join(f'{n} {changes.before[n]} -> {changes.after[n]}' for n in changed)}"
-        )
+            raise UnableError("; ".join([f"the two reports agree on {what}: nothing to bisect", *changes.notes]))
+        self.progress(f"changed: {', '.join(f'{n} {changes.before[n]} -> {changes.after[n]}' for n in changed)}")
         if len(changed) == 1:
             answer = self._releases_of(changed[0], changes, changes.before, self.question.confidence)
         else:
@@ -110,9 +106,7 @@ class _Bisection:
         rungs = []
         for applied, (package, version) in enumerate(labels):
             pins = changes.pins(applied)
-            rungs.append(
-                Rung(package, version, self._recipe(pins), {name: pins[name] for name in changes.after})
-            )
+            rungs.append(Rung(package, version, self._recipe(pins), {name: pins[name] for name in changes.after}))
         answer, finding = self._search(rungs, confidence)
         blame, answer.steps = answer.steps, []
         if finding.status == "found":
@@ -125,9 +119,7 @@ class _Bisection:
         answer.blame = blame
         return answer
 
-    def _releases_of(
-        self, package: str, changes: Changes, held: Mapping[str, str], confidence: float
-    ) -> Answer:
+    def _releases_of(self, package: str, changes: Changes, held: Mapping[str, str], confidence: float) -> Answer:
         good, bad = (parse_version(side[package], package) for side in (changes.before, changes.after))
         return self.between_versions(package, good, bad, held, confidence)
 

@@ -26,9 +26,7 @@ def compare_environments(good: Environment, bad: Environment, reach: Reach) -> C
     """Only what the case can reach is pinned: a report lists everything, and some of that is gigabytes."""
     both = [name for name in good.packages if name in bad.packages]
     differing = {name for name in both if good.packages[name] != bad.packages[name]}
-    shared = [
-        name for name in both if reach.includes(name) or (name in differing and reach.may_include(name))
-    ]
+    shared = [name for name in both if reach.includes(name) or (name in differing and reach.may_include(name))]
     changed = differing.intersection(shared)
     # Companions are not pinned: they follow the library that brings them.
     leaders = changed & {"jax", "torch"}

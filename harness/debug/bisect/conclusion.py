@@ -21,9 +21,7 @@ def conclude(question: Question, device: Device, ladder: EnvironmentLadder, find
         package=bad.package if one_package else None,
         good=good.version if one_package else str(good),
         bad=bad.version if one_package else str(bad),
-        skipped=[
-            rung.version for rung, tally in zip(ladder.rungs, finding.tallies, strict=True) if tally.skipped
-        ],
+        skipped=[rung.version for rung, tally in zip(ladder.rungs, finding.tallies, strict=True) if tally.skipped],
         steps=steps,
         reference=finding.reference,
         signature=finding.failure.signature if finding.failure else None,
@@ -65,9 +63,7 @@ def _also_changed(ladder: EnvironmentLadder, finding: Finding) -> dict[str, list
     return {name: pair for name, pair in pairs.items() if len(set(pair)) > 1}
 
 
-def _commands(
-    question: Question, device: Device, ladder: EnvironmentLadder, finding: Finding
-) -> dict[str, str]:
+def _commands(question: Question, device: Device, ladder: EnvironmentLadder, finding: Finding) -> dict[str, str]:
     commands = {}
     top = finding.tallies[-1]
     repeat = ["--repeat", str(top.runs)] if top.passes and top.failures else []
@@ -90,13 +86,10 @@ def _commands(
             "--bad",
             bad.version,
         ]
-        others = _repeated("--with", bad.recipe.requirements[1:]) + _repeated(
-            "--find-links", question.find_links
-        )
+        others = _repeated("--with", bad.recipe.requirements[1:]) + _repeated("--find-links", question.find_links)
         commands["compare"] = ["bisect", question.selector, *ends, "--reference", "good", *others]
     return {
-        side: shlex.join(["gpucompat", *map(redact, words), "--candidate", device])
-        for side, words in commands.items()
+        side: shlex.join(["gpucompat", *map(redact, words), "--candidate", device]) for side, words in commands.items()
     }
 
 

@@ -29,18 +29,14 @@ class Lab(ExitStack):
 
     def run(self, python: Path, reference: Path | None, pins: Mapping[str, str]) -> Outcome:
         """`pins` are the versions that the worker must turn out to have."""
-        engine = self._engine(
-            Options(candidate=self._device, python=python, reference_python=reference, repeat=1)
-        )
+        engine = self._engine(Options(candidate=self._device, python=python, reference_python=reference, repeat=1))
         result = engine.run(self._case)
         outcome = self._outcome(result, twins=self._device == "cpu" and reference is None)
         if python not in self._confirmed and not outcome.problem:
             for name, loaded in engine.versions(self._case, list(pins)).items():
                 if not loaded or not SpecifierSet(f"=={pins[name]}").contains(loaded, prereleases=True):
                     seen = f"{name} {loaded}" if loaded else f"no {name}"
-                    return Outcome(
-                        problem=f"the worker has {seen}, not {pins[name]}: is another on its path?"
-                    )
+                    return Outcome(problem=f"the worker has {seen}, not {pins[name]}: is another on its path?")
             self._confirmed.add(python)
         return outcome
 

@@ -29,9 +29,7 @@ class Rung:
 
 
 class EnvironmentLadder:
-    def __init__(
-        self, rungs: Sequence[Rung], lab: Lab, journal: Journal, progress: Callable[[str], None]
-    ) -> None:
+    def __init__(self, rungs: Sequence[Rung], lab: Lab, journal: Journal, progress: Callable[[str], None]) -> None:
         self.rungs = rungs
         self.built: dict[int, Entry] = {}
         # The positions that were tried, in order.
@@ -80,11 +78,7 @@ class EnvironmentLadder:
         return dated is not None
 
     def _shown(self, what: object, outcome: Outcome, started: float | None) -> Outcome:
-        said = (
-            f"fails, {outcome.message}"
-            if outcome.signature
-            else outcome.problem or outcome.message or "passes"
-        )
+        said = f"fails, {outcome.message}" if outcome.signature else outcome.problem or outcome.message or "passes"
         when = "saved" if started is None else f"{time.monotonic() - started:.1f} s"
         self._progress(printable(f"  {what}: {said} ({when})"))
         return outcome

@@ -45,9 +45,7 @@ class Reach:
 
     def may_include(self, name: str) -> bool:
         """Nothing here says what it is for."""
-        known = (
-            name in self._present or name == "gpucompat" or is_cuda_part(name) or family(name) in LIBRARIES
-        )
+        known = name in self._present or name == "gpucompat" or is_cuda_part(name) or family(name) in LIBRARIES
         return not known
 
 

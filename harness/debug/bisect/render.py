@@ -17,8 +17,7 @@ def render(answer: Answer) -> str:
             lines.append(f"  skipped {step.version}: {step.reason}")
     if answer.also_changed:
         changes = (
-            f"{name} {then or 'absent'} -> {now or 'absent'}"
-            for name, (then, now) in answer.also_changed.items()
+            f"{name} {then or 'absent'} -> {now or 'absent'}" for name, (then, now) in answer.also_changed.items()
         )
         lines.append(f"  also changed: {', '.join(changes)}")
     lines += [f"  note: {note}" for note in answer.notes]

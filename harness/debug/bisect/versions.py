@@ -30,9 +30,7 @@ def parse_version(text: str, option: str) -> Version:
         raise UsageError(f"{option}: {text!r} is not a version, such as 0.4.30") from None
 
 
-def span(
-    package: str, good: Version, bad: Version, sources: Sources, by_hand: Sequence[Version] = ()
-) -> Span:
+def span(package: str, good: Version, bad: Version, sources: Sources, by_hand: Sequence[Version] = ()) -> Span:
     if good == bad:
         raise UsageError(f"the good and the bad version are both {good}: name two different ones")
     low, high = sorted((good, bad))
@@ -67,9 +65,7 @@ def _end(package: str, asked: Version, releases: dict[Version, Release], sources
     release = releases.get(asked) or next(iter(builds), None)
     if release is None:
         near = [*[v for v in releases if v < asked][-2:], *[v for v in releases if v > asked][:2]]
-        raise UsageError(
-            f"{package} has no release {asked} in {sources}; the nearest are {', '.join(map(str, near))}"
-        )
+        raise UsageError(f"{package} has no release {asked} in {sources}; the nearest are {', '.join(map(str, near))}")
     if release.unfit:
         raise UnableError(f"{package} {asked} cannot be installed here: {release.unfit}")
     return release.version

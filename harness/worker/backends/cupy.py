@@ -92,9 +92,7 @@ class CupyBackend(Backend):
 
     def weights_of(self, tree: Any) -> Named:
         leaves = trees.named_leaves("module", tree)
-        return {
-            name: leaf for name, leaf in leaves.items() if isinstance(leaf, (np.ndarray, self.xp.ndarray))
-        }
+        return {name: leaf for name, leaf in leaves.items() if isinstance(leaf, (np.ndarray, self.xp.ndarray))}
 
     def bind(self, program: Program) -> CupyRun:
         return CupyRun(self, program)
@@ -130,9 +128,7 @@ class CupyRun:
 
     def pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
         self._outputs = self._floats(self.returned)
-        seeds = {
-            name: cotangent(name, array.shape, dtype_name(array)) for name, array in self._outputs.items()
-        }
+        seeds = {name: cotangent(name, array.shape, dtype_name(array)) for name, array in self._outputs.items()}
         if hasattr(self.program.code, "vjp"):
             return [self._own_vjp(seeds)]
         self.notes.append(
@@ -165,21 +161,15 @@ class CupyRun:
         def seed_for(name: str, leaf: Any) -> Any:
             return self.backend.upload(seeds[name]) if name in seeds else None
 
-        given = self._call(
-            "vjp", self.program, cotangent=trees.map_leaves("output", self.returned, seed_for)
-        )[0]
+        given = self._call("vjp", self.program, cotangent=trees.map_leaves("output", self.returned, seed_for))[0]
         if not isinstance(given, dict):
             raise CaseMistake(f"vjp() returned a {type(given).__name__}; expected a dict by input name")
         found = {name: leaf for key in given for name, leaf in trees.named_leaves(key, given[key]).items()}
         for name in self.program.wrt:
             if name not in found:
-                raise CaseMistake(
-                    f"vjp() gave no gradient for {name!r}; add it, or leave it out of gradient.wrt"
-                )
+                raise CaseMistake(f"vjp() gave no gradient for {name!r}; add it, or leave it out of gradient.wrt")
             if np.shape(found[name]) != self.program.values[name].shape:
-                raise CaseMistake(
-                    f"vjp() gave {name!r} the shape {np.shape(found[name])}, which is not its own"
-                )
+                raise CaseMistake(f"vjp() gave {name!r} the shape {np.shape(found[name])}, which is not its own")
         return {name: found[name] for name in self.program.wrt}
 
     def _slopes(self, name: str, seeds: Arrays) -> np.ndarray:
@@ -188,11 +178,7 @@ class CupyRun:
             along = direction(widen(self.program.originals[name]), self.program.job.seed + index)
             changes = self._changes({name: along}, dtype)
             slopes.append(
-                sum(
-                    inner(seeds[key], changes[key])
-                    for key in changes
-                    if changes[key].shape == seeds[key].shape
-                )
+                sum(inner(seeds[key], changes[key]) for key in changes if changes[key].shape == seeds[key].shape)
             )
         return self._rounded(np.array(slopes, np.float64), dtype)
 
@@ -203,9 +189,7 @@ class CupyRun:
             moved = {n: narrow(widen(values[n]) + sign * along[n], dtype_name(values[n])) for n in along}
             np.random.seed(self.program.job.seed)
             self.backend.seed(self.program.job.seed)
-            ends.append(
-                self._floats(self._call("model", replace(self.program, values={**values, **moved}))[0])
-            )
+            ends.append(self._floats(self._call("model", replace(self.program, values={**values, **moved}))[0]))
         ahead, behind = ends
         with np.errstate(all="ignore"):
             # A result whose shape depends on the values has no slope.
@@ -218,23 +202,17 @@ class CupyRun:
     def _coarsest(self, names: list[str]) -> str:
         """The coarsest type among these inputs and the outputs, at the case's own precision."""
         types = [dtype_name(self.program.originals[name]) for name in names]
-        types += [
-            self.program.job.dtypes.get(name, dtype_name(array)) for name, array in self._outputs.items()
-        ]
+        types += [self.program.job.dtypes.get(name, dtype_name(array)) for name, array in self._outputs.items()]
         return max(types, key=lambda name: EPSILON.get(name, 0.0))
 
     def _rounded(self, values: np.ndarray, dtype: str) -> np.ndarray:
         if self.program.job.float64 or EPSILON[dtype] == EPSILON["float64"]:
             return values
-        return narrow(
-            values, "complex64" if values.dtype.kind == "c" else dtype.replace("complex64", "float32")
-        )
+        return narrow(values, "complex64" if values.dtype.kind == "c" else dtype.replace("complex64", "float32"))
 
 
 def _outputs(returned: Any) -> Named:
-    leaves = trees.named_leaves(
-        "output", returned, lambda n: None if hasattr(n, "toarray") else trees.branches(n)
-    )
+    leaves = trees.named_leaves("output", returned, lambda n: None if hasattr(n, "toarray") else trees.branches(n))
     return {name: leaf.toarray() if hasattr(leaf, "toarray") else leaf for name, leaf in leaves.items()}
 
 

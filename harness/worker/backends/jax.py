@@ -74,9 +74,7 @@ class JaxBackend(Backend):
 
     def precision(self, job: Job, values: Arrays) -> AbstractContextManager[Any]:
         # Without x64, JAX silently cuts 64-bit inputs to 32 bits.
-        if not job.float64 and not any(
-            _needs_x64(array, name in job.declared) for name, array in values.items()
-        ):
+        if not job.float64 and not any(_needs_x64(array, name in job.declared) for name, array in values.items()):
             return nullcontext()
         home = jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")
         return home.enable_x64(True)  # type: ignore[no-any-return]
@@ -211,9 +209,7 @@ def _inexact(outputs: Named) -> Named:
 def _branches(node: Any) -> Any:
     children = trees.branches(node)
     if children is None and not jax.tree_util.all_leaves([node]) and node is not None:
-        return [
-            (jax_modules.dotted(path), leaf) for path, leaf in jax.tree_util.tree_flatten_with_path(node)[0]
-        ]
+        return [(jax_modules.dotted(path), leaf) for path, leaf in jax.tree_util.tree_flatten_with_path(node)[0]]
     return children
 
 

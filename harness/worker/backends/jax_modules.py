@@ -99,9 +99,7 @@ def _initial_variables(linen: Any, module: Any, program: Program) -> Any:
 
     def initialise() -> Any:
         arrays = jax.device_put({name: program.values[name] for name in program.inputs})
-        return linen.init(lambda bound: program.call("model", arrays, module=bound), module)(
-            _linen_keys(program)
-        )
+        return linen.init(lambda bound: program.call("model", arrays, module=bound), module)(_linen_keys(program))
 
     if program.job.prepared:
         # The weights are given, so their shapes are enough, and no kernel runs before the forward phase.

@@ -107,9 +107,7 @@ class TorchBackend(Backend):
         built = trees.map_leaves("module", built, as_tensor)
         weights, loose = _weights(built), trees.named_leaves("module", built)
         if any(map(torch.nn.parameter.is_lazy, weights.values())):
-            raise CaseMistake(
-                "build() returned a lazy module; call it once in build(), so that it has weights"
-            )
+            raise CaseMistake("build() returned a lazy module; call it once in build(), so that it has weights")
         parameters = [name for name, weight in weights.items() if name in loose or weight.requires_grad]
         return Adopted(built, weights, parameters)
 
@@ -153,9 +151,9 @@ class TorchRun:
         for level in range(order):
             live = {name: value for name, value in results.items() if getattr(value, "requires_grad", False)}
             seeds = [
-                self.backend.upload(
-                    cotangent("grad1." * level + name, tuple(value.shape), _dtype_name(value))
-                ).to(value.device)
+                self.backend.upload(cotangent("grad1." * level + name, tuple(value.shape), _dtype_name(value))).to(
+                    value.device
+                )
                 for name, value in live.items()
             ]
             found = [None] * len(varied)
@@ -164,9 +162,7 @@ class TorchRun:
                     found = torch.autograd.grad(
                         list(live.values()), varied, seeds, create_graph=level + 1 < order, allow_unused=True
                     )
-            results = {
-                name: _dense(value) for name, value in zip(self.program.wrt, found) if value is not None
-            }
+            results = {name: _dense(value) for name, value in zip(self.program.wrt, found) if value is not None}
             orders.append(results)
         return orders
 
@@ -179,9 +175,7 @@ class TorchRun:
                 return list(torch.func.jvp(first, (start,), (along,)))
             # Unlike torch.func, this lets the model update its buffers.
             with forward_ad.dual_level():
-                outputs = self._floats_at(
-                    {name: forward_ad.make_dual(start[name], along[name]) for name in along}
-                )
+                outputs = self._floats_at({name: forward_ad.make_dual(start[name], along[name]) for name in along})
                 found = {name: forward_ad.unpack_dual(value).tangent for name, value in outputs.items()}
         return [{name: tangent for name, tangent in found.items() if tangent is not None}]
 
@@ -195,9 +189,7 @@ class TorchRun:
                 return self.leaves.get(name, node)
             node.to(self.backend.native).zero_grad()
             if program.job.float64:
-                node._apply(
-                    lambda t: t.cdouble() if t.is_complex() else t.double() if t.is_floating_point() else t
-                )
+                node._apply(lambda t: t.cdouble() if t.is_complex() else t.double() if t.is_floating_point() else t)
             with torch.no_grad():
                 for path, weight in _weights(node, name).items():
                     self.leaves[path] = weight.copy_(self.leaves[path]) if path in self.leaves else weight
@@ -210,11 +202,7 @@ class TorchRun:
 
     def _evaluate(self, leaves: Named, module: Any, compiled: bool = True) -> Named:
         options = self.program.job.compile
-        wrap = (
-            (lambda function: torch.compile(function, **options))
-            if compiled and options is not None
-            else None
-        )
+        wrap = (lambda function: torch.compile(function, **options)) if compiled and options is not None else None
         # A copy, because autograd refuses an in-place change to a leaf.
         inputs = {name: leaves[name] for name in self.program.inputs}
         inputs = {name: value.clone() if value.requires_grad else value for name, value in inputs.items()}
@@ -226,9 +214,7 @@ class TorchRun:
         module = trees.map_leaves("module", self.module, lambda name, node: moved.get(name, node))
         holder = _Holder(module, lambda: self._evaluate({**self.leaves, **moved}, module))
         swaps = {id(self.leaves[name]): value for name, value in moved.items()}
-        weights = {
-            path: swaps[id(weight)] for path, weight in holder.named_parameters() if id(weight) in swaps
-        }
+        weights = {path: swaps[id(weight)] for path, weight in holder.named_parameters() if id(weight) in swaps}
         outputs = torch.func.functional_call(holder, weights, ())
         return {
             name: value
@@ -277,9 +263,7 @@ def _cpu_generator_state() -> int:
 def _makes_device_generator(node: ast.AST) -> bool:
     if not isinstance(node, ast.Call) or ast.unparse(node.func) not in ("torch.Generator", "xp.Generator"):
         return False
-    return any(
-        ast.unparse(value) != "'cpu'" for value in [*node.args, *(word.value for word in node.keywords)]
-    )
+    return any(ast.unparse(value) != "'cpu'" for value in [*node.args, *(word.value for word in node.keywords)])
 
 
 @contextmanager

@@ -75,9 +75,7 @@ def watching_backward(mode: Any) -> Iterator[None]:
 
         return apply
 
-    entries = {
-        name: watched(getattr(nodes, name)) for name in ("apply", "apply_boxed") if name in vars(nodes)
-    }
+    entries = {name: watched(getattr(nodes, name)) for name in ("apply", "apply_boxed") if name in vars(nodes)}
     with mock.patch.multiple(nodes, **entries), mode:
         yield
 

@@ -51,9 +51,7 @@ _READERS: dict[str, Callable[[], Any]] = {
         _CUDA.cudnn_sdp_enabled(),
     ),
     "torch.backends.cuda.preferred_linalg_library": lambda: str(_CUDA.preferred_linalg_library()),
-    "torch.cuda.set_sync_debug_mode": lambda: (
-        torch.cuda.is_initialized() and torch.cuda.get_sync_debug_mode()
-    ),
+    "torch.cuda.set_sync_debug_mode": lambda: torch.cuda.is_initialized() and torch.cuda.get_sync_debug_mode(),
     "torch.cuda.set_stream": lambda: torch.cuda.is_initialized() and torch.cuda.current_stream().cuda_stream,
 }
 _CONFIGS = ("torch._dynamo.config", "torch._inductor.config", "torch._functorch.config")
