@@ -59,7 +59,7 @@ def cpu_engine():
 @pytest.fixture
 def judge(cpu_engine, write_case):
     """Write a case and run it with the candidate on the CPU."""
-    return lambda *args, **keys: cpu_engine.run(load_one(str(write_case(*args, **keys))))
+    return lambda *args, repeat=None, **keys: cpu_engine.run(load_one(str(write_case(*args, **keys))), repeat=repeat)
 
 
 @pytest.fixture

@@ -273,3 +273,95 @@ def test_a_case_that_tampers_does_not_change_a_later_verdict(judge, library, tam
 def test_a_worker_serves_many_clean_cases(judge, library):
     judge(CUBE, library=library)
     assert not any(attempt.fresh for attempt in judge(CUBE, library=library).attempts)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_referee_that_is_small_by_chance_is_not_taken_for_a_true_zero(judge, seed):
+    code = """
+        import jax
+        def model(x, b, seed, target):
+            b = jax.lax.stop_gradient(b) if target.role == "candidate" else b
+            return (x + b) * jax.random.bernoulli(jax.random.key(seed), 0.5, x.shape)
+    """
+    result = judge(code, library="jax", seed=seed, inputs={"x": {"shape": [32]}, "b": {"shape": [1]}}, repeat=1)
+    assert (result.verdict, result.failure.names) == ("fail", ["grad.b"])
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "known"), (2, "fail")])
+def test_a_known_error_of_the_gradient_hides_no_wrong_output(judge, factor, verdict):
+    code = f"""
+        def refuse(grad):
+            raise RuntimeError("cuDNN error: CUDNN_STATUS_BAD_PARAM")
+        def model(x, target):
+            y = x * ({factor} if target.role == "candidate" else 1)
+            if target.role == "candidate" and y.requires_grad:
+                y.register_hook(refuse)
+            return y
+    """
+    result = judge(code, library="torch", expect={"mode": "bad_param", "device": "any"})
+    assert (result.verdict, agreement(result)) == (verdict, {"output": factor == 1})
+
+
+@pytest.mark.parametrize("cast", ["half", "bfloat16", "float"])
+def test_steps_that_vanish_in_a_cast_are_no_fault(judge, cast):
+    result = judge(f"def model(x):\n    return x.{cast}() * 3", library="torch", gradient={"check": True})
+    assert result.verdict == "pass", result
+
+
+@pytest.mark.parametrize(("ending", "name"), [("loss", "grad.module.weight"), ("None", "state.weight")])
+def test_an_ordinary_training_step_passes(judge, ending, name):
+    code = f"""
+        import torch
+        def build():
+            return torch.nn.Linear(5, 2)
+        def model(module, x):
+            loss = module(x).square().mean()
+            loss.backward()
+            module.weight.data -= 0.1 * module.weight.grad
+            return {ending}
+    """
+    result = judge(code, library="torch")
+    assert (result.verdict, name in agreement(result)) == ("pass", True), result
+
+
+def test_torch_inputs_are_leaves_and_may_still_change_in_place(judge):
+    leaf = (
+        "def model(x, target):\n    (x * (2 if target.role == 'candidate' else 1)).sum().backward()\n    return x.grad"
+    )
+    assert judge(leaf, library="torch").verdict == "fail"
+    assert agreement(judge("def model(x):\n    return x.mul_(2)", library="torch")) == {"output": True, "grad.x": True}
+
+
+@pytest.mark.parametrize("spoilt", ["y.double()", "y * float('nan')", "y.flatten()"])
+def test_other_random_numbers_excuse_only_other_values(judge, spoilt):
+    code = f"""
+        import torch
+        def model(x, target):
+            torch.manual_seed(target.role == "candidate")
+            y = torch.nn.functional.dropout(x)
+            return {spoilt} if target.role == "candidate" else y
+    """
+    assert judge(code, library="torch", gradient=False).verdict == "fail"
+
+
+def test_a_linen_model_may_read_its_weights_first(judge):
+    code = """
+        import flax.linen as nn
+        def build():
+            return nn.Dense(2)
+        def model(module, x):
+            return (module.variables["params"]["kernel"] ** 2).sum() + module(x)
+    """
+    assert judge(code, library="jax").verdict == "pass"
+
+
+@pytest.mark.parametrize("library", ["jax", "torch"])
+def test_a_misspelt_compile_option_is_invalid(judge, library):
+    result = judge(library=library, compile={"fullgrph": True})
+    assert (result.verdict, "'fullgrph' is no option" in result.notes[0]) == ("invalid", True)
+
+
+def test_a_gradient_with_no_cpu_form_is_checked_on_request(judge):
+    code = "def model(x):\n    return x * x\ndef vjp(cotangent):\n    return {'x': 7 * cotangent}"
+    assert "gradient_unchecked" in codes(judge(code, reference=False))
+    assert tags(judge(code, reference=False, gradient={"check": True}))[:3] == ("fail", "wrong_result", "candidate")

@@ -109,7 +109,7 @@ def test_nothing_but_nan_is_not_a_check():
 def test_a_huge_mask_hides_no_error_beside_it(refereed):
     exact = np.where(np.arange(200) % 4, -1e30, truth())
     reference = exact.astype("f4")
-    faulty = np.where(np.arange(200) % 4, reference, reference * np.float32(1.05))
+    faulty = np.where(np.arange(200) % 4, reference, reference * np.float32(1.001))
     assert not compare(reference, faulty, exact=exact if refereed else None).ok
 
 
@@ -120,6 +120,11 @@ def test_a_referee_that_drew_other_numbers_does_not_count(fault):
     reference, referee = ours.astype("f4"), {"exact": its, "nudged": its * (1 + 1e-7)}
     assert compare(reference, rounded(ours, np.float32, 3), **referee).ok
     assert not compare(reference, reference * np.float32(fault), **referee).ok
+
+
+def test_a_small_unrelated_referee_does_not_pass_zeros():
+    reference = truth().astype("f4")
+    assert not compare(reference, reference * 0, exact=truth(seed=1, scale=0.1)).ok
 
 
 def test_a_referee_in_float32_does_not_count_and_the_note_says_so():

@@ -65,6 +65,13 @@ def test_selection_by_pytest_and_by_the_plugin(write_case, run_pytest, results):
     assert run_pytest("cases", "--gpucompat-candidate", "gpu").returncode == 3
 
 
+def test_fail_on_speaks_for_the_cases_alone(write_case, run_pytest, tmp_path):
+    write_case(RAISES)
+    assert run_pytest(*CPU, "--gpucompat-fail-on", "flaky").returncode == 0
+    (tmp_path / "test_own.py").write_text("def test_own():\n    assert False")
+    assert run_pytest(*CPU, "--gpucompat-fail-on", "flaky").returncode == 1
+
+
 PARITY = """
 import numpy as np, pytest, torch
 import harness

@@ -109,8 +109,13 @@ def test_unseeded_random_numbers_are_unverified(judge):
     assert (result.verdict, "random" in codes(result)) == ("unverified", True)
 
 
-def test_nan_on_both_sides_is_unverified(judge):
-    assert judge("def model(x):\n    return x * float('nan')").verdict == "unverified"
+@pytest.mark.parametrize("reference", [True, False])
+def test_nan_throughout_is_unverified(judge, reference):
+    assert judge("def model(x):\n    return x * float('nan'), x * 0", reference=reference).verdict == "unverified"
+
+
+def test_nonsense_from_the_candidate_alone_is_its_failure(judge):
+    assert tags(judge(on_candidate("return None"))) == ("fail", "exception", "candidate", "forward")
 
 
 @pytest.mark.parametrize(
@@ -220,3 +225,16 @@ def test_without_a_gpu_only_the_cpu_side_counts(write_case, monkeypatch):
 )
 def test_a_signature_ignores_what_is_incidental(one, other, same):
     assert (gist(one) == gist(other)) is same
+
+
+@pytest.mark.parametrize("init", ["arange", "normal"])
+def test_rounding_noise_between_large_elements_is_no_fault(judge, init):
+    code = """
+        import numpy as np
+        def model(x, target):
+            square = x.reshape(6, 6) + 40 * np.eye(6, dtype=x.dtype)
+            inverse = np.linalg.inv(square)
+            return inverse @ square if target.role == "candidate" else square @ inverse
+    """
+    result = judge(code, inputs={"x": {"shape": [36], "init": init}}, gradient=False)
+    assert result.verdict == "pass", result

@@ -54,6 +54,8 @@ def switch_word(value: Any) -> Any:
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"found {as_written(value)}; expected a number")
+    if isinstance(value, str) and value.startswith("("):
+        raise ValueError(f"found {brief(value)}; write a list in square brackets, such as [3, 4]")
     return plain(value)
 
 

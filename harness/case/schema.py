@@ -127,6 +127,12 @@ class Tolerance(Section):
     rtol: Amount = 0.0
     atol: Amount = 0.0
 
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("give `rtol`, `atol` or both")
+        return self
+
 
 class Cache(Section):
     state: Annotated[CacheState, one_of(get_args(CacheState))]

@@ -22,6 +22,7 @@ MAX_DEPTH = 50
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile(r"[-+]?\d(_?\d){0,99}|0x[0-9a-fA-F]{1,99}", re.ASCII)
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+]?\.(inf|nan)", re.ASCII | re.IGNORECASE)
+_SLIPS = {"\t": "indent with spaces, not tabs", "```": "remove the Markdown fence"}
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 
@@ -50,6 +51,9 @@ class Document:
 
 def read_yaml(path: Path) -> Document:
     text = _read_text(path)
+    if found := re.search("^ *\xa0", text, re.MULTILINE):
+        problem = "it is indented with no-break spaces, as text copied from a web page may be; use plain spaces"
+        raise CaseError(path, [Problem(text.count("\n", 0, found.start()) + 1, (), problem)])
     builder = _Builder(path, yaml.parse(text, Loader=_LOADER))
     try:
         return builder.document()
@@ -58,8 +62,8 @@ def read_yaml(path: Path) -> Document:
         problem = f"not valid YAML: {error.problem}"
         if error.context and error.context_mark:
             problem += f", {error.context} that starts on line {error.context_mark.line + 1}"
-        if "\t" in "".join(text.split("\n")[line - 1 : line]):
-            problem += "; indent with spaces, not tabs"
+        nearby = "\n".join(text.split("\n")[max(0, line - 2) : line])
+        problem += "".join(f"; {advice}" for sign, advice in _SLIPS.items() if sign in nearby)
         raise CaseError(path, [Problem(line, (), problem)]) from None
     except yaml.YAMLError:
         found = re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harness.case.schema import Expect
-from harness.engine.assess import Run
+from harness.engine.run import Run
 from harness.judge.compare import repeats
 from harness.judge.diffs import all_identical
 from harness.judge.result import Result

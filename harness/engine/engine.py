@@ -16,12 +16,12 @@ from packaging.requirements import Requirement
 from harness.case.case import Case, InvalidCase
 from harness.case.errors import shown
 from harness.engine import gpus
-from harness.engine.assess import Run
 from harness.engine.conclusion import conclude
 from harness.engine.foresight import predict
 from harness.engine.options import Options
 from harness.engine.policy import Policy
 from harness.engine.pool import Pool, Target
+from harness.engine.run import Run
 from harness.engine.saved_arrays import pack_arrays
 from harness.engine.server import ServerLost
 from harness.engine.trial import Mistake, Side, Trial
@@ -134,6 +134,8 @@ class Engine:
             result.notes.append(f"rate: {count} clean runs rule out a failure rate above {bound:.1%}")
         if result.verdict == "pass" and case.spec.library == "script" and self.device == "gpu":
             result.notes.append("placement_unproven: only the script itself can tell whether it used the GPU")
+        if case.spec.forbid_host_reads and self.device == "cpu":
+            result.notes.append("host_reads_unchecked: on the CPU there is no device to read from")
         if files is not None and chosen and result.failure:
             files.update(self._arrays_of(trial, result, chosen, cpu))
 

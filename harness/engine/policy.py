@@ -5,8 +5,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 
-from harness.engine.assess import Assessor, Reference, Run
+from harness.engine.assess import Assessor
 from harness.engine.caches import StagedCache
+from harness.engine.run import Reference, Run
 from harness.engine.trial import Side, Trial
 from harness.engine.worker import Worker
 from harness.judge.outcome import Outcome

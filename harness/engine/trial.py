@@ -53,7 +53,7 @@ class Trial:
         self.tagger = Tagger(case.spec.library, shown(case.code_path))
         self.folder = pool.new_folder()
         self._alone = False
-        self._remembered: dict[tuple[Side, Probe], Arrays | None] = {}
+        self._remembered: dict[tuple[Side, Probe, bool], Arrays | None] = {}
         self._job = self._make_job(pythonpath)
 
     def worker(self, side: Side, *, fresh: bool, cache: Path | None = None) -> Worker:
@@ -87,24 +87,30 @@ class Trial:
             outcome = self.attempt(side, None, purpose, on_setup, keep, **changes)
             if outcome.returned:
                 self.notes.append("retried_alone: it ran out of memory at first, and not with the device to itself")
-        if outcome.kind == "mistake" and purpose == "run":
+        # Where the reference has run cleanly, a candidate that returns nonsense has a fault of its own.
+        if (
+            outcome.kind == "mistake"
+            and purpose == "run"
+            and (side.role == "reference" or not self.case.spec.reference)
+        ):
             raise Mistake(outcome.message)
         return outcome
 
-    def rerun(self, reference: Side, candidate: Side, like: Arrays) -> Rerun:
+    def rerun(self, reference: Side, candidate: Side, like: Arrays, forward_only: bool = False) -> Rerun:
         """Serves a comparison's requests for further runs. `like` are the reference's results."""
 
         def run(probe: Probe) -> Arrays | None:
             side = reference if probe.side == "reference" else candidate
             if self.case.spec.library == "script" and (probe.float64 or probe.units):
                 return None
-            if (side, probe) in self._remembered:
-                return self._remembered[side, probe]
+            if (key := (side, probe, forward_only)) in self._remembered:
+                return self._remembered[key]
             outcome = self.attempt(
                 side,
                 purpose=probe.purpose,
                 role="referee" if probe.float64 and probe.side == "reference" else side.role,
                 reuse_code=True,
+                gradient=None if forward_only else self._job.gradient,
                 float64=probe.float64,
                 dtypes=dtypes_of(like),
                 nudge_units=probe.units,
@@ -115,7 +121,7 @@ class Trial:
             results = self.completed(outcome.results, like) if outcome.returned else None
             held = sum(array.nbytes for kept in self._remembered.values() for array in (kept or {}).values())
             if held < _REMEMBERED_BYTES:
-                self._remembered[side, probe] = results
+                self._remembered[key] = results
             return results
 
         return run
@@ -123,7 +129,7 @@ class Trial:
     def recall(self, target: Target, probe: Probe) -> Arrays | None:
         """A further run's results, if it has been made."""
         return next(
-            (kept for (side, p), kept in self._remembered.items() if (side.target, p) == (target, probe)),
+            (kept for (side, p, _), kept in self._remembered.items() if (side.target, p) == (target, probe)),
             None,
         )
 

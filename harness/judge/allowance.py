@@ -13,7 +13,7 @@ _FEW = 16
 _OTHER_FUNCTION_SHARE = 0.1
 _EXPLAINED_MULTIPLE = 64
 # The truth is zero, and the result mere rounding noise, where the referee is this much smaller.
-_NOISE_ONLY_SHARE = 0.25
+_NOISE_ONLY_SHARE = 1e-3
 _NOISE_ONLY_MULTIPLE = 16
 
 
@@ -107,13 +107,16 @@ class Referee:
         if same_but_for_signs(pair, self.exact):
             return same_but_for_signs(pair, pair.candidate)
         size, scale = size_of(np.abs(candidate))[0], pair.scale[0, 0]
-        if not size or not scale or (candidate == 0).sum() > (reference == 0).sum():
+        along = abs(np.vdot(reference / scale, candidate / size)) / reference.size if size and scale else 0.0
+        if not size or (reference.size > 3 and along > 0.995):
             return False
-        if reference.size < _FEW:
-            return pair.within(self.gpu_error, 16 * self.cpu_error)
-        along = abs(np.vdot(reference / scale, candidate / size)) / reference.size
+        if reference.size < _FEW or self.truth < scale / 4:
+            return pair.within(self.gpu_error, _NOISE_ONLY_MULTIPLE * self.cpu_error)
+        # Dropout with other numbers shows in where the zeros are.
+        if any(np.mean((other == 0) != (reference == 0)) > 0.02 for other in (candidate, pair.values(self.exact))):
+            return False
         changed = np.mean(pair.apart(pair.reference, pair.candidate) > dtype_allowance(pair)[0, 0])
-        return bool(0.5 <= size / scale <= 2 and along < 0.995 and changed > 0.1)
+        return bool(scale / 2 <= size <= 2 * scale and changed > 0.1)
 
 
 def same_but_for_signs(pair: Pair, other: np.ndarray) -> bool:

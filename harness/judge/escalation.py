@@ -83,7 +83,7 @@ class Escalation:
         for name, pair in pairs.items():
             if pair.inexact and name in exact and can_referee(pair, exact[name]):
                 referee = Referee(pair, exact[name], nudged.get(name))
-                if referee.credible:
+                if self._is_credible(name, referee):
                     referees[name] = referee
             if finding := _plain_finding(pair, referees.get(name)):
                 findings[name] = finding
@@ -101,6 +101,21 @@ class Escalation:
         unrepeatable = inquiry.unrepeatable.issuperset(wrong)
         cpu_is_wrong = all(name in pairs and _sides_with_candidate(pairs[name], exact.get(name)) for name in wrong)
         return Comparison(list(diffs.values()), notes, unrepeatable or cpu_is_wrong, unrepeatable)
+
+    def _is_credible(self, name: str, referee: Referee) -> bool:
+        """A referee's small value makes the CPU's mere noise, unless it is small by other random numbers."""
+        pair = referee.pair
+        if referee.truth >= pair.scale[0, 0] / 4 or not pair.scale[0, 0]:
+            return referee.credible
+        # Noise is never steady, and no draw of a real quantity is this small without being zero.
+        referee.noise_only = 0 < referee.truth < 1e-6 * pair.scale[0, 0] or any(
+            name in moved
+            and moved[name].shape == pair.reference.shape
+            and pair.gap(moved[name], pair.reference)[0, 0] > pair.scale[0, 0] / 4
+            for seed in (1, 2, 3)
+            for moved in [self.rerun(Probe("reference", units=pair.limits.reach, floor=self.floor, seed=seed)) or {}]
+        )
+        return referee.noise_only
 
 
 def _plain_finding(pair: Pair, referee: Referee | None) -> Finding | None:

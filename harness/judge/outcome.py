@@ -27,3 +27,8 @@ class Outcome:
     @property
     def returned(self) -> bool:
         return self.ending == "returned"
+
+    @property
+    def passed_forward(self) -> bool:
+        """Its forward results are whole, though its gradient may have raised."""
+        return self.returned or (self.phase == "gradient" and bool(self.results))

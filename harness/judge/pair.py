@@ -92,8 +92,8 @@ class Pair:
 
     @cached_property
     def scale(self) -> Gap:
-        """The size of the reference. In a further band it is the band's upper bound."""
-        return np.array([size_of(self._magnitudes), *((top, top) for top in self._tops)])
+        """The size of the reference."""
+        return self._by_band(self._magnitudes)
 
     @cached_property
     def rounding(self) -> Gap:

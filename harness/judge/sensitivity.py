@@ -14,6 +14,7 @@ import numpy as np
 
 from harness.judge.allowance import Finding, Referee, dtype_allowance, tapered
 from harness.judge.compare import largest_gradient, repeats
+from harness.judge.diffs import identical
 from harness.judge.pair import Gap, Pair, limits_for, size_of
 from harness.judge.probe import Probe, Rerun
 from harness.worker.numbers import EPSILON, Arrays, dtype_name, is_inexact
@@ -143,6 +144,8 @@ class Inquiry:
             name: _signed(pair, ours[name], theirs[name])
             for name, pair in pairs.items()
             if name in ours and name in theirs and ours[name].shape == theirs[name].shape == pair.reference.shape
+            # Whole-number inputs do not move, and the same run gives the same rounding errors.
+            if not (pair.inexact and identical(ours[name], pair.reference))
         }
 
     def _coarsest(self) -> float:

@@ -52,6 +52,7 @@ def _answer(row: np.ndarray, scale: float) -> Answer:
     if np.isnan(claimed):
         return "differs" if np.isfinite(measured).all() else "unclear"
     # At a kink the two sides disagree, and under coarse rounding the steps do.
-    smooth = measured[np.abs(ahead - behind) < miss / 2]
+    # A step that changes nothing at all may have vanished in a cast to 16 bits.
+    smooth = measured[(np.abs(ahead - behind) < miss / 2) & (measured != 0)]
     steady = any(abs(a - b) < abs(a - claimed) / 10 for i, a in enumerate(smooth) for b in smooth[:i])
     return "differs" if steady else "unclear"

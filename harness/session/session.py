@@ -17,6 +17,7 @@ from harness.judge.result import Result
 from harness.project import read_project
 from harness.report.exits import exit_code
 from harness.report.github import publish
+from harness.report.overview import FAILING
 from harness.report.record import Report
 from harness.report.terminal import closing_lines
 from harness.session import nodes
@@ -193,9 +194,12 @@ class CaseSession:
             report = self.observer.report = self.recorder.finish()
         self.observer.folder = self.recorder.folder
         code = self.observer.code = exit_code(report, self.settings.fail_on)
-        empty_shard = session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
+        ours = sum(result.verdict in FAILING for result in report.results)
+        # `--gpucompat-fail-on` speaks for the cases, and never for other tests that failed.
+        overruled = self.config.getoption("--gpucompat-fail-on") is not None and 0 < session.testsfailed == ours
         # A pytest run in which everything was skipped succeeds, as pytest's users expect.
-        if empty_shard or (session.exitstatus == pytest.ExitCode.OK and (code == Exit.FAILED or not report.complete)):
+        worse = session.exitstatus == pytest.ExitCode.OK and (code == Exit.FAILED or not report.complete)
+        if overruled or worse or session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
             session.exitstatus = int(code)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

@@ -99,11 +99,14 @@ class Attempt:
         outputs, weights = run.forward()
         self.backend.synchronize()
         self._keep(outputs)
-        self._prove_placement(outputs)
+        changed: Named = {}
         for name, weight in weights.items():
             after, before = self.download(name, weight), program.values.get(name)
             if before is None or after.tobytes() != before.tobytes():
-                self.results["state" + name[len("module") :]] = after
+                state = "state" + name[len("module") :]
+                self.results[state], changed[state] = after, weight
+        self._prove_placement(outputs or changed)  # a training step need return nothing
+        self.details["random"] = self.backend.random_draws(self.job.code)
         if self.job.gradient and program.wrt and any(is_inexact(self.results[name]) for name in outputs):
             self.enter("gradient")
             order = self.job.gradient["order"]
@@ -117,7 +120,7 @@ class Attempt:
             self.notes += getattr(run, "notes", [])
         if self.job.gradient and not any(name.startswith("grad") for name in self.results):
             self.notes.append("no_gradient: no float output depends on a float input or parameter")
-        self.details["random"] = self.backend.random_draws(self.job.code)
+        self.details["random"] = self.backend.random_draws(self.job.code)  # a backward pass may draw too
         self.details["has_vjp"] = hasattr(program.code, "vjp")
 
     def push_forward(self, program: Program, order: int) -> list[Named]:

@@ -86,6 +86,15 @@ def arguments_for(function: Callable[..., Any], offered: Mapping[str, Any], spar
     return chosen
 
 
+def check_options(compiler: Callable[..., Any], options: Mapping[str, Any] | None) -> None:
+    if not options:
+        return
+    allowed = list(inspect.signature(compiler).parameters)[1:]
+    for name in options:
+        if name not in allowed:
+            raise CaseMistake(f"compile: {name!r} is no option of {compiler.__name__}; allowed: {', '.join(allowed)}")
+
+
 def model_syntax(code: str) -> Iterator[ast.AST]:
     """Every syntax node outside `build` and `prepare`, whose products all targets share."""
     for statement in ast.parse(code).body:

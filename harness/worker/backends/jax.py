@@ -18,6 +18,7 @@ import numpy as np
 from harness.worker import trees
 from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program
 from harness.worker.backends import jax_modules
+from harness.worker.code import check_options
 from harness.worker.job import CaseMistake, Job, PlacementError
 from harness.worker.numbers import Arrays
 
@@ -113,6 +114,7 @@ class JaxBackend(Backend):
 class JaxRun:
     def __init__(self, program: Program) -> None:
         self.program = program
+        check_options(jax.jit, program.job.compile)
         self.options = None if program.job.compile is None else dict(program.job.compile)
         static = self._take_static_names()
         self.static = {name: program.values[name].item() for name in static}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -99,7 +100,11 @@ def _initial_variables(linen: Any, module: Any, program: Program) -> Any:
 
     def initialise() -> Any:
         arrays = jax.device_put({name: program.values[name] for name in program.inputs})
-        return linen.init(lambda bound: program.call("model", arrays, module=bound), module)(_linen_keys(program))
+        try:
+            return linen.init(lambda bound: program.call("model", arrays, module=bound), module)(_linen_keys(program))
+        except KeyError:  # the model reads the weights before its first call has made them
+            wanted = list(inspect.signature(module.__call__).parameters)
+            return module.init(_linen_keys(program), *[arrays[name] for name in program.inputs][: len(wanted)])
 
     if program.job.prepared:
         # The weights are given, so their shapes are enough, and no kernel runs before the forward phase.

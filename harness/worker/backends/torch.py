@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,11 +18,12 @@ from harness.worker import trees
 from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program
 from harness.worker.backends.torch_host_reads import host_reads_forbidden
 from harness.worker.backends.torch_switches import SWITCHES, global_switches
-from harness.worker.code import model_syntax
+from harness.worker.code import check_options, model_syntax
 from harness.worker.job import CaseMistake, Job, PlacementError
 from harness.worker.numbers import BFLOAT16, Arrays
 
 _SPARE_BYTES = 512 << 20
+_SPENT_GRAPH = re.compile("backward through the graph a second time|modified by an inplace operation")
 
 
 class TorchBackend(Backend):
@@ -112,6 +114,7 @@ class TorchBackend(Backend):
         return Adopted(built, weights, parameters)
 
     def bind(self, program: Program) -> TorchRun:
+        check_options(torch.compile, program.job.compile)
         return TorchRun(self, program)
 
     def global_state(self) -> dict[str, Any]:
@@ -131,9 +134,23 @@ class TorchRun:
     def __init__(self, backend: TorchBackend, program: Program) -> None:
         self.backend, self.program = backend, program
         self.outputs: Named = {}
+        self.notes: list[str] = []
+        self._copy_inputs = False
         self._load()
 
     def forward(self) -> tuple[Named, Named]:
+        try:
+            return self._forward()
+        except Exception as error:
+            if "leaf Variable that requires grad" not in str(error):
+                raise
+        # Autograd refuses an in-place change to a leaf, and it was we who made the inputs leaves.
+        self._copy_inputs = True
+        self.backend.seed(self.program.job.seed)
+        self._load()
+        return self._forward()
+
+    def _forward(self) -> tuple[Named, Named]:
         job = self.program.job
         if job.forbid_host_reads and job.compile is not None and job.device == "gpu":
             # The guard would be traced into the compiled graph, so it watches an eager pass of its own.
@@ -146,6 +163,26 @@ class TorchRun:
         return self.outputs, _weights(self.module)
 
     def pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
+        try:
+            return self._pull_back(cotangent, order)
+        except RuntimeError as error:
+            if order > 1 or not _SPENT_GRAPH.search(str(error)) or not self._has_trained():
+                raise
+        self.notes.append(
+            "own_backward: the model called backward() itself, so the gradients that it left are compared"
+        )
+        left = {name: self.leaves[name].grad for name in self.program.wrt}
+        return [{name: gradient for name, gradient in left.items() if gradient is not None}]
+
+    def _has_trained(self) -> bool:
+        """Whether the model took a gradient, or a step, of its own."""
+        leaves = {name: self.leaves[name] for name in self.program.wrt}
+        return any(
+            leaf.grad is not None or not torch.equal(leaf, self.backend.upload(self.program.values[name]))
+            for name, leaf in leaves.items()
+        )
+
+    def _pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
         orders, results = [], self.outputs
         varied = [self.leaves[name] for name in self.program.wrt]
         for level in range(order):
@@ -203,9 +240,7 @@ class TorchRun:
     def _evaluate(self, leaves: Named, module: Any, compiled: bool = True) -> Named:
         options = self.program.job.compile
         wrap = (lambda function: torch.compile(function, **options)) if compiled and options is not None else None
-        # A copy, because autograd refuses an in-place change to a leaf.
-        inputs = {name: leaves[name] for name in self.program.inputs}
-        inputs = {name: value.clone() if value.requires_grad else value for name, value in inputs.items()}
+        inputs = {name: leaves[name].clone() if self._copy_inputs else leaves[name] for name in self.program.inputs}
         outputs = trees.named_leaves("output", self.program.call("model", inputs, wrap, module=module))
         return {name: _dense(value) if torch.is_tensor(value) else value for name, value in outputs.items()}
 
