@@ -204,7 +204,8 @@ def test_an_error_of_autodiff_is_in_the_gradient_phase(judge):
     ids=["jax", "torch"],
 )
 def test_compiled_is_held_against_eager(judge, library, options, code):
-    assert tags(judge(code, library=library, compile=options)) == ("fail", "wrong_result", "both", "forward")
+    result = judge(code, library=library, compile=options)
+    assert (tags(result), result.diffs[0].sides) == (("fail", "wrong_result", "both", "forward"), ["eager", "compiled"])
     assert judge(CUBE, library=library, compile=options).verdict == "pass"
 
 

@@ -92,6 +92,7 @@ class Assessor:
         first = self._first_alone = self._first_alone or candidate
         run = self.comparer.with_itself(self.candidate, first, candidate)
         if not run.comparison.ok:
+            _name_sides(run.comparison, "first run", "later run")
             what = "between two runs of the candidate"
             return replace(run, failures=[self.tagger.mismatch(run.comparison, "candidate", self.device, what)])
         note = "no_reference: there is no CPU form, so it was only required to run cleanly"
@@ -112,6 +113,8 @@ class Assessor:
         elif not run.comparison.ok:
             blamed = self.cpu if run.comparison.blames_reference or self.candidate is None else self.candidate
             failures = [self.tagger.mismatch(run.comparison, blamed.role, blamed.target.device)]
+        if not on_cpu.comparison.ok:
+            _name_sides(run.comparison, "eager", "compiled")
         notes = list(run.notes)
         if reference.eager and not eager:
             notes.append(f"no_eager: it runs only when compiled; eager gave {gist(reference.eager.message)[:200]}")
@@ -129,3 +132,8 @@ class Assessor:
         failure = self.tagger.mismatch(check, role, self.device, "from float64 finite differences")
         diffs = {diff.name: diff for diff in [*run.comparison.diffs, *(diff for diff in check.diffs if not diff.ok)]}
         return replace(run, failures=[failure], comparison=Comparison(list(diffs.values())))
+
+
+def _name_sides(comparison: Comparison, *names: str) -> None:
+    for diff in comparison.diffs:
+        diff.sides = list(names)

@@ -58,6 +58,8 @@ class Diff(Record):
     atol: float | None = None
     # Largest absolute difference in each of up to 64 equal runs of the flattened result; null: not finite.
     profile: list[float | None] = Field(default_factory=list)
+    # What `reference` and `candidate` stand for, where they are not the CPU and the GPU.
+    sides: list[str] | None = None
     # The saved arrays: an .npz file, relative to the report.
     arrays: str | None = None
 

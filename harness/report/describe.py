@@ -38,13 +38,15 @@ def describe_diff(diff: Diff, device: str) -> str:
     text = f"{diff.differing} of {diff.size} elements differ"
     if diff.index is None:
         return text
-    values = {
-        "cpu": diff.reference,
-        "gpu" if device == "gpu" else "candidate": diff.candidate,
-        "float64": diff.exact,
-    }
+    sides = side_names(diff, device)
+    values = {sides["reference"]: diff.reference, sides["candidate"]: diff.candidate, "float64": diff.exact}
     shown = ", ".join(f"{side} {_number(value)}" for side, value in values.items() if value is not None)
     return f"{text}; worst at {diff.index}: {shown}"
+
+
+def side_names(diff: Diff, device: str) -> dict[str, str]:
+    names = diff.sides or ["cpu", "gpu" if device == "gpu" else "candidate"]
+    return {"reference": names[0], "candidate": names[-1]}
 
 
 def _number(value: Value) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.case.errors import shown
 from harness.judge.result import Diff, Failure, Result
-from harness.report.describe import describe_diff
+from harness.report.describe import describe_diff, side_names
 from harness.report.escape import printable, shorten
 from harness.report.overview import count_verdicts, gpu_caveat, group_by_signature, headline
 from harness.report.record import Report
@@ -116,7 +116,7 @@ def _diff_lines(diffs: list[Diff], failure: Failure) -> list[str]:
     if hidden := len(diffs) - len(told):
         lines.append(f"and {hidden} more results, of which {sum(diff not in told for diff in wrong)} differ")
     if wrong and wrong[0].nearer in ("reference", "candidate"):
-        lines.append(f"nearer:  the {wrong[0].nearer} is nearer the float64 value")
+        lines.append(f"nearer:  {side_names(wrong[0], failure.device)[wrong[0].nearer]} is nearer the float64 value")
     if wrong and all(diff.atol is not None for diff in wrong):
         rtol, atol = (max(getattr(diff, name) for diff in wrong) for name in ("rtol", "atol"))
         lines.append(f"passes:  only with tolerance: {{rtol: {rtol:g}, atol: {atol:g}}}")

@@ -70,7 +70,8 @@ function diffsDetail(diffs, candidate) {
 }
 
 function mismatch(diff, candidate) {
-  const sides = { reference: "cpu", candidate: candidate === "cpu" ? "candidate" : "gpu" };
+  const names = diff.sides ?? ["cpu", candidate === "cpu" ? "candidate" : "gpu"];
+  const sides = { reference: names[0], candidate: names.at(-1) };
   // Every digit is shown, since the two sides may differ only in the last.
   const facts = [
     ["worst at", diff.index && `[${diff.index.join(", ")}]`],
