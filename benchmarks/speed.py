@@ -6,12 +6,14 @@ survive a CUDA fault. All three get the same workers, the same GPU and cold kern
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import textwrap
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 from harness.case.strict_yaml import dump_yaml
 from harness.engine import gpus
@@ -125,7 +127,7 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=300)
     parser.add_argument("-n", type=int, default=4, help="workers")
     parser.add_argument("--candidate", default="gpu", choices=["gpu", "cpu"])
-    parser.add_argument("--sample", type=int, default=11, help="time B on every n-th case; 0 leaves it out")
+    parser.add_argument("--sample", type=int, default=13, help="time B on every n-th case; 0 leaves it out")
     parser.add_argument("--out", default="reports/speed")
     options = parser.parse_args()
     work, out = workload(options.cases), os.path.abspath(options.out)
@@ -154,9 +156,10 @@ def main() -> None:
         )
         if options.sample:
             sample = work[:: options.sample]
-            apart = (
-                timed([*pytest, write_tests(folder, "B", sample, options.candidate)], folder) * len(work) / len(sample)
-            )
+            timed([*pytest, "--junitxml=B.xml", write_tests(folder, "B", sample, options.candidate)], folder)
+            # The tests' own times, since scaling the whole run would multiply its start-up and its idle tail.
+            tests = ElementTree.parse(folder / "B.xml").iter("testcase")
+            apart = statistics.mean(float(test.attrib["time"]) for test in tests) * len(work) / options.n
             print(f"B          {apart:6.1f} s   {apart / ours:.1f} times gpucompat, scaled from {len(sample)} cases")
 
 

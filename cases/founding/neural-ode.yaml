@@ -16,16 +16,19 @@ code: |
       return nnx.Sequential(nnx.Linear(2, 50, rngs=rngs), jnp.tanh, nnx.Linear(50, 2, rngs=rngs))
 
 
+  def field(t, state, parts):
+      return nnx.merge(*parts)(state)
+
+
   def model(module, start):
-      graph, weights = nnx.split(module)
       solution = diffrax.diffeqsolve(
-          diffrax.ODETerm(lambda t, state, weights: nnx.merge(graph, weights)(state)),
+          diffrax.ODETerm(field),
           diffrax.Tsit5(),
           t0=0.0,
           t1=1.5,
           dt0=0.1,
           y0=start,
-          args=weights,
+          args=nnx.split(module),
           saveat=diffrax.SaveAt(ts=jnp.linspace(0.0, 1.5, 16, dtype=start.dtype)),
           stepsize_controller=diffrax.PIDController(rtol=1e-5, atol=1e-6),
           adjoint=diffrax.RecursiveCheckpointAdjoint(),
