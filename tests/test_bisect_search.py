@@ -11,7 +11,7 @@ from harness.debug.bisect.search import Outcome, Search, UnusableEndError
 
 class Simulated:
     """One letter for each release: g good, b bad, s silently changed, o fails in another way, x cannot be
-    installed, and d good once its dependencies are those of its day."""
+    installed, d good once its dependencies are those of its day, and u runs with nothing to compare."""
 
     def __init__(self, releases, rate=1.0, seed=0):
         self.releases, self.rate, self.random = list(releases), rate, random.Random(seed)
@@ -27,8 +27,10 @@ class Simulated:
             return Outcome(problem="cannot install")
         if kind in "od":
             return Outcome("other", message="another error")
+        if kind == "u":
+            return Outcome(message="nothing could be checked")
         shows = kind == "b" or (kind == "s" and reference == "good")
-        return Outcome("bug") if shows and self.random.random() < self.rate else Outcome()
+        return Outcome("bug", mismatch=kind == "s") if shows and self.random.random() < self.rate else Outcome()
 
     def backdate(self, position):
         mended = self.releases[position] == "d"
@@ -46,6 +48,8 @@ class Simulated:
         ("ggbxxoxbb", ("found", 1, 2, "same")),
         ("gggxobb", ("range", 2, 5, "same")),
         ("gxxxb", ("range", 0, 4, "same")),
+        ("gguubb", ("found", 3, 4, "same")),
+        ("gguuss", ("range", 1, 4, "good")),
         ("ddddbb", ("found", 3, 4, "same")),
         ("gggg", ("not_reproduced", 0, 3, "good")),
         ("bbbb", ("good_fails", 0, 3, "same")),

@@ -27,6 +27,11 @@ def test_a_failure_reads_well_and_its_arrays_and_script_are_saved(write_case, gp
     assert {"report.json", "junit.xml", "report.html", "summary.md"} <= {p.name for p in (tmp_path / "out").iterdir()}
 
 
+def test_a_scalar_that_differs_is_shown_without_an_index(write_case, gpucompat):
+    write_case("def model(target, xp):\n    return xp.float32(1 + (target.role == 'candidate'))", gradient=False)
+    assert re.search(r"output +differs: cpu 1, candidate 2", gpucompat("run", *CPU).stdout)
+
+
 def test_without_a_gpu_it_says_so_and_insisting_on_one_is_exit_3(write_case, gpucompat, tmp_path):
     write_case()
     ended = gpucompat("run")

@@ -41,7 +41,7 @@ def describe_diff(diff: Diff, device: str) -> str:
     sides = side_names(diff, device)
     values = {sides["reference"]: diff.reference, sides["candidate"]: diff.candidate, "float64": diff.exact}
     shown = ", ".join(f"{side} {_number(value)}" for side, value in values.items() if value is not None)
-    return f"{text}; worst at {diff.index}: {shown}"
+    return f"{text}; worst at {diff.index}: {shown}" if diff.index else f"differs: {shown}"
 
 
 def side_names(diff: Diff, device: str) -> dict[str, str]:

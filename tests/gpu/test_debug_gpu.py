@@ -1,5 +1,6 @@
 """explain, shrink and export on failures that only a real GPU has."""
 
+import os
 import subprocess
 import sys
 import time
@@ -48,7 +49,8 @@ def model(module, x):
 
 @pytest.fixture(scope="module")
 def engine():
-    with Engine(Options(candidate="gpu", repeat=1)) as engine:
+    slots = int(os.getenv("PYTEST_XDIST_WORKER_COUNT", "1"))
+    with Engine(Options(candidate="gpu", repeat=1, slots=slots)) as engine:
         yield engine
 
 

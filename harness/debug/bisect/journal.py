@@ -6,6 +6,7 @@ import json
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import TextIO
@@ -24,7 +25,7 @@ class Journal:
         for line in file:
             try:
                 entry = json.loads(line)
-                self._saved[entry["key"]].append(Outcome(entry["signature"], message=entry["message"]))
+                self._saved[entry["key"]].append(Outcome(**entry["outcome"]))
             except (ValueError, KeyError, TypeError):
                 if not line.endswith("\n"):  # The interruption cut it short.
                     file.write("\n")
@@ -33,7 +34,7 @@ class Journal:
         return self._saved[key].popleft() if self._saved[key] else None
 
     def save(self, key: str, label: str, outcome: Outcome) -> None:
-        entry = {"step": label, "signature": outcome.signature, "message": outcome.message, "key": key}
+        entry = {"step": label, "outcome": asdict(outcome), "key": key}
         print(json.dumps(entry), file=self._file, flush=True)
 
 

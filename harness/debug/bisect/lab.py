@@ -59,7 +59,8 @@ class Lab(ExitStack):
         message = f"{failure.mode} in {failure.phase}: {failure.message.strip().partition(chr(10))[0][:300]}"
         # Where the two sides are twins, it is chance which of them a flaky error strikes.
         by_chance = twins and failure.mode != "wrong_result"
-        return Outcome(_whichever_side(failure) if by_chance else failure.signature, message=message)
+        signature = _whichever_side(failure) if by_chance else failure.signature
+        return Outcome(signature, message=message, mismatch=bool(failure.names))
 
 
 def _whichever_side(failure: Failure) -> str:

@@ -21,7 +21,9 @@ class Outcome:
     signature: str | None = None
     # Why the case could not be run at all.
     problem: str | None = None
+    # The failure in a line, or for a pass, why it showed nothing.
     message: str = ""
+    mismatch: bool = False
 
     @property
     def passed(self) -> bool:
@@ -139,7 +141,11 @@ class Search:
         fails_otherwise = outcome.signature is not None and outcome.signature not in self._wanted
         if fails_otherwise and not tally.runs and self._ladder.backdate(position):
             outcome = self._ladder.run(position, self._reference)
-        if outcome.passed:
+        # A run that compared nothing shows that an error is absent, but not that a mismatch is.
+        blind = outcome.passed and outcome.message and any(wanted.mismatch for wanted in self._wanted.values())
+        if blind and not tally.runs:
+            tally.skipped = outcome.message
+        elif outcome.passed:
             tally.passes += 1
         elif outcome.signature in self._wanted:
             tally.failures += 1

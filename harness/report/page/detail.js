@@ -74,7 +74,7 @@ function mismatch(diff, candidate) {
   const sides = { reference: names[0], candidate: names.at(-1) };
   // Every digit is shown, since the two sides may differ only in the last.
   const facts = [
-    ["worst at", diff.index && `[${diff.index.join(", ")}]`],
+    ["worst at", diff.index?.length ? `[${diff.index.join(", ")}]` : undefined],
     [sides.reference, diff.reference],
     [sides.candidate, diff.candidate],
     ["float64", diff.exact],
