@@ -5,17 +5,19 @@ float32 candidate, and with a 0.1% fault in that gradient at every precision.
 """
 
 import argparse
-import json
-import subprocess
 import sys
 import tempfile
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.engines import add_options, spread
 from harness import load_cases
 from harness.case.case import Case
 from harness.case.discovery import bundled_folder
-from harness.case.strict_yaml import dump_yaml
+from harness.engine.assess import Assessor
+from harness.engine.engine import Engine
+from harness.engine.run import Reference
 
 # The seed picks the parameter, so that the runs cover early and late layers, weights and biases.
 TORCH_FAULT = """
@@ -42,61 +44,73 @@ def model(target, {arguments}):
 VARIANTS = {"healthy": None, "float32 20%": (1.2, False), "everywhere 0.1%": (1.001, True)}
 
 
-def planted(case: Case, factor: float, everywhere: bool) -> str:
-    if case.spec.library == "torch":
-        return case.code + TORCH_FAULT.format(factor=factor, everywhere=everywhere)
-    names = [*case.spec.inputs, *(["module"] if "def build" in case.code else [])]
-    keywords = ", ".join(f"{name}={name}" for name in names)
-    return case.code + JAX_FAULT.format(
-        factor=factor, everywhere=everywhere, first=names[0], arguments=", ".join(names), keywords=keywords
-    )
+@dataclass
+class Finding:
+    model: str
+    seed: int
+    variant: str
+    right: bool
+    notes: list[str]
+    details: str
 
 
-def write_cases(folder: Path, seeds: range, keyword: str) -> None:
-    """Seed by seed, so that every stretch of the run has its share of the slow models."""
-    touchy = [case for case in load_cases(bundled_folder()) if "touchy" in case.spec.tags and keyword in case.id]
-    for seed in seeds:
-        for case in touchy:
-            for number, (variant, fault) in enumerate(VARIANTS.items()):
-                code = planted(case, *fault) if fault else case.code
-                data = {**case.data, "code": code, "seed": seed, "title": case.id, "tags": [variant]}
-                (folder / f"{seed:03}-{case.id}-{number}.yaml").write_text(dump_yaml(data))
+def variant_of(case: Case, seed: int, fault: tuple[float, bool] | None) -> Case:
+    """The model is imported, as a project's own would be, so that JAX compiles it once and not for every seed."""
+    code = f"from {module_name(case)} import *\n"
+    if fault and case.spec.library == "torch":
+        code += TORCH_FAULT.format(factor=fault[0], everywhere=fault[1])
+    elif fault:
+        names = [*case.spec.inputs, *(["module"] if "def build" in case.code else [])]
+        keywords = ", ".join(f"{name}={name}" for name in names)
+        code += JAX_FAULT.format(
+            factor=fault[0], everywhere=fault[1], first=names[0], arguments=", ".join(names), keywords=keywords
+        )
+    return case.changed(code=code, seed=seed)
 
 
-def is_right(result: dict) -> bool:
-    if result["tags"] == ["healthy"]:
-        return result["verdict"] == "pass"
-    failure = result["failure"] or {}
-    return result["verdict"] == "fail" and (failure["mode"], failure["phase"]) == ("wrong_result", "gradient")
+def module_name(case: Case) -> str:
+    return case.id.replace("-", "_")
+
+
+def judge(engine: Engine, task: tuple[Case, int, str]) -> Finding:
+    model, seed, variant = task
+    case = variant_of(model, seed, VARIANTS[variant])
+    if VARIANTS[variant] is None:
+        result = engine.run(case)
+        return Finding(case.id, seed, variant, result.verdict == "pass", result.notes, result.model_dump_json())
+    # One run must catch it, so the fresh processes that would confirm it are left out.
+    with engine.trial(case) as trial:
+        cpu, candidate = engine.sides(case)
+        reference = Reference(trial.attempt(cpu))
+        run = Assessor(trial, cpu, candidate).assess(reference, trial.attempt(candidate))
+    caught = [(failure.mode, failure.phase, failure.role) for failure in run.failures]
+    right = caught == [("wrong_result", "gradient", "candidate")]
+    return Finding(case.id, seed, variant, right, run.notes, f"{run.failures} {run.comparison.diffs}")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("-k", default="", help="only models whose id holds this")
-    parser.add_argument("--out", default="reports/touchy")
-    options, passed_on = parser.parse_known_args()
-    with tempfile.TemporaryDirectory() as folder:
-        write_cases(Path(folder), range(options.first_seed, options.first_seed + options.seeds), options.k)
-        command = [sys.executable, "-m", "harness", "run", folder, "--out", options.out, *passed_on]
-        subprocess.run(command, stdout=subprocess.DEVNULL)
-    report = json.loads(Path(options.out, "report.json").read_text())
+    add_options(parser)
+    given = parser.parse_args()
+    cases = [case for case in load_cases(bundled_folder()) if "touchy" in case.spec.tags and given.k in case.id]
+    tasks = [(case, seed, variant) for seed in range(given.seeds) for case in cases for variant in VARIANTS]
     right, runs, notes = Counter(), Counter(), defaultdict(Counter)
-    for result in report["results"]:
-        key = result["title"], result["tags"][0]
-        runs[key] += 1
-        right[key] += is_right(result)
-        if key[1] == "healthy":
-            notes[key[0]].update({note.partition(":")[0] for note in result["notes"]})
-        if not is_right(result):
-            print("WRONG", result["id"], result["verdict"], (result["failure"] or {}).get("message"))
-    print(f"right verdicts on {report['environment']['gpus'] or 'the CPU'}, in {report['seconds']:.0f} s")
-    print(f"{'':22}", *(f"{variant:>16}" for variant in VARIANTS), " notes of the healthy runs")
-    for model in notes:
-        cells = (f"{right[model, variant]}/{runs[model, variant]}" for variant in VARIANTS)
-        print(f"{model:22}", *(f"{cell:>16}" for cell in cells), "", dict(notes[model]))
-    return int(right != runs or not report["complete"])
+    with tempfile.TemporaryDirectory() as folder:
+        for case in cases:
+            Path(folder, f"{module_name(case)}.py").write_text(case.code)
+        for found in spread(judge, tasks, given, [Path(folder)]):
+            runs[found.model, found.variant] += 1
+            right[found.model, found.variant] += found.right
+            if found.variant == "healthy":
+                notes[found.model].update({note.partition(":")[0] for note in found.notes})
+            if not found.right:
+                print("WRONG", found, flush=True)
+    print(f"{'right verdicts':22}", *(f"{variant:>16}" for variant in VARIANTS), " notes of the healthy runs")
+    for case in cases:
+        cells = (f"{right[case.id, variant]}/{runs[case.id, variant]}" for variant in VARIANTS)
+        print(f"{case.id:22}", *(f"{cell:>16}" for cell in cells), "", dict(notes[case.id]))
+    return int(right.total() < len(tasks))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from harness.case.loader import load_one
+from harness.engine.engine import Engine
+from harness.engine.options import Options
 from tests.planted import agreement, codes, tags
 
 CUBE = "def model(x):\n    return (x ** 3).sum()"
@@ -274,6 +276,16 @@ def test_a_case_that_tampers_does_not_change_a_later_verdict(judge, library, tam
 def test_a_worker_serves_many_clean_cases(judge, library):
     judge(CUBE, library=library)
     assert not any(attempt.fresh for attempt in judge(CUBE, library=library).attempts)
+
+
+def test_an_import_through_another_module_costs_one_worker_and_not_every_one(write_case):
+    path = write_case("from solver import model", library="jax", gradient=False)
+    # diffrax adds a rule to one of JAX's registries.
+    path.with_name("solver.py").write_text("import diffrax\n\ndef model(x):\n    return 2 * x\n")
+    with Engine(Options(candidate="cpu")) as engine:
+        first, _, third = (engine.run(load_one(str(path))) for _ in range(3))
+    assert "worker retired" in first.attempts[0].message
+    assert [attempt.fresh for attempt in third.attempts] == [False] * 3
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -57,6 +57,8 @@ class Server:
         self._greeting: dict[str, Any] | None = None
         self._versions: dict[str, str | None] = {}
         self.preloaded: set[str] = set()
+        # Slow imports that a case made without naming them, as through a project's module.
+        self.needed: set[str] = set()
         self._control, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.settimeout(START_SECONDS)
         folder.mkdir()
@@ -101,7 +103,8 @@ class Server:
 
     def wants(self, text: str) -> set[str]:
         """The backend's words in `text` that call for slow imports."""
-        return {word for word in self.greeting().get("preload", ()) if word in text and self.may_preload}
+        words = self.greeting().get("preload", ()) if self.may_preload else ()
+        return {word for word in words if word in text or word in self.needed}
 
     def fork(self, request: dict[str, Any], text: str, descriptors: list[int]) -> int:
         """Fork a worker, having imported whatever slow modules `text` calls for."""

@@ -58,7 +58,7 @@ class Trial:
 
     def worker(self, side: Side, *, fresh: bool, cache: Path | None = None) -> Worker:
         spec = self.case.spec
-        text = self.case.code + (f" {spec.gradient.mode}-mode" if spec.gradient else "")
+        text = " ".join([self.case.code, *spec.requires]) + (f" {spec.gradient.mode}-mode" if spec.gradient else "")
         text += " compile" if spec.compile is not None else ""
         return self.pool.fresh(side.target, text, cache) if fresh or cache else self.pool.warm(side.target, text)
 

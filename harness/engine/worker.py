@@ -163,6 +163,8 @@ class Worker:
             if reply["left_running"]:
                 outcome.notes.append("child_process: it left a process running, which was killed")
             if reply["changed"]:
+                # The change may be an import's, which would cost every later attempt its worker too.
+                self.server.needed.update(reply["imported"])
                 outcome.message = f"it left {reply['changed']} changed, so its worker retired"
             return
         outcome.ending, outcome.kind = "raised", reply["kind"]

@@ -1,6 +1,7 @@
 """Compares results that are already in hand. `escalation` is the form that can ask for more runs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -101,18 +102,29 @@ def within_tolerance(reference: Arrays, candidate: Arrays, rtol: float, atol: fl
 def repeats(first: Arrays, second: Arrays, floor: float = 0.0) -> Comparison:
     """Whether two runs on one target agree, but for the order of their sums."""
     diffs, pairs = first_look(first, second, floor)
+    largest = LargestGradient(first)
     for name, pair in pairs.items():
-        allowance = np.maximum(dtype_allowance(pair), pair.epsilon * largest_gradient(first, name))
+        allowance = np.maximum(dtype_allowance(pair), pair.epsilon * largest.beside(name))
         ok = not misplaced(pair).any() and pair.within(pair.difference, allowance)
         diffs[name] = diff_of(name, pair, Finding(ok, "rounding", allowance))
     return Comparison(list(diffs.values()))
 
 
-def largest_gradient(results: Arrays, name: str) -> float:
-    """For a gradient, the size of the largest one. Where its truth is zero, its noise follows that."""
-    peers = [array for other, array in results.items() if other.startswith("grad") and name.startswith("grad")]
-    sizes = [size_of(np.abs(widen(array.reshape(-1))))[0] for array in peers]
-    return max(filter(np.isfinite, sizes), default=0.0)
+class LargestGradient:
+    """The size of a run's largest gradient. Where a gradient's truth is zero, its noise follows that."""
+
+    def __init__(self, results: Arrays) -> None:
+        self._results = results
+
+    def beside(self, name: str) -> float:
+        """Zero for a result that is no gradient."""
+        return self._size if name.startswith("grad") else 0.0
+
+    @cached_property
+    def _size(self) -> float:
+        gradients = (array for name, array in self._results.items() if name.startswith("grad"))
+        sizes = [size_of(np.abs(widen(array.reshape(-1))))[0] for array in gradients]
+        return max(filter(np.isfinite, sizes), default=0.0)
 
 
 def allowance_notes(diffs: list[Diff]) -> list[str]:

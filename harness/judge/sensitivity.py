@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness.judge.allowance import Finding, Referee, dtype_allowance, tapered
-from harness.judge.compare import largest_gradient, repeats
+from harness.judge.compare import LargestGradient, repeats
 from harness.judge.diffs import identical
 from harness.judge.pair import Gap, Pair, limits_for, size_of
 from harness.judge.probe import Probe, Rerun
@@ -48,6 +48,7 @@ class Inquiry:
     def __init__(self, reference: Arrays, rerun: Rerun, floor: float, tf32_off: bool) -> None:
         self.reference, self.rerun, self.floor, self.tf32_off = reference, rerun, floor, tf32_off
         self.unrepeatable: set[str] = set()
+        self._largest = LargestGradient(reference)
 
     def settle(self, pairs: dict[str, Pair], referees: dict[str, Referee]) -> dict[str, Finding]:
         suspects = {name: self._suspect(name, pair, referees.get(name)) for name, pair in pairs.items()}
@@ -68,7 +69,7 @@ class Inquiry:
         spread = np.zeros_like(pair.scale)
         if referee and referee.cpu_error[0, 0] <= max(_TRUSTED_SHARE, 16 * pair.epsilon) * pair.scale[0, 0]:
             spread = referee.cpu_error  # a long sum's error, which small moves of its terms leave as it is
-        if referee and referee.truth < 1e-9 * (peers := largest_gradient(self.reference, name)):
+        if referee and referee.truth < 1e-9 * (peers := self._largest.beside(name)):
             spread = np.maximum(spread, 16 * pair.epsilon * peers)  # zero in truth, and exactly so on the CPU
         return Suspect(pair, referee, spread)
 
@@ -107,6 +108,7 @@ class Inquiry:
         """Whether it rounds coarsely inside, or is chaotic: three tiny equal steps then have unequal effects."""
         runs = [self.rerun(Probe("reference", float64=True, units=k / 64, seed=1)) for k in (1, 2, 3)]
         first, second, third = (run or {} for run in runs)
+        largest = LargestGradient(exact)
         for name, array in exact.items():
             if is_inexact(array) and all(
                 name in run and run[name].shape == array.shape for run in (first, second, third)
@@ -114,9 +116,7 @@ class Inquiry:
                 pair = Pair(first[name], third[name])
                 bend = pair.gap(first[name] + third[name], 2 * second[name])[0, 0]
                 # Against the largest gradient too: one that is zero in truth is all rounding.
-                if bend > max(
-                    0.1 * pair.difference[0, 0], 1e-11 * max(pair.scale[0, 0], largest_gradient(exact, name))
-                ):
+                if bend > max(0.1 * pair.difference[0, 0], 1e-11 * max(pair.scale[0, 0], largest.beside(name))):
                     return True
         return False
 

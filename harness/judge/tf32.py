@@ -3,7 +3,7 @@
 import numpy as np
 
 from harness.judge.allowance import Finding, by_dtype, tapered
-from harness.judge.compare import Comparison, first_look, largest_gradient
+from harness.judge.compare import Comparison, LargestGradient, first_look
 from harness.judge.diffs import diff_of, misplaced
 from harness.judge.pair import Gap, Pair
 from harness.judge.probe import Probe, Rerun
@@ -29,9 +29,10 @@ def excuse(reference: Arrays, default: Arrays, without: Arrays, strict: Comparis
     diffs, pairs = first_look(reference, default)
     earlier = {diff.name: diff for diff in strict.diffs}
     noise: dict[str, Gap] = {}
+    largest = LargestGradient(reference)
     for name, pair in pairs.items():
         # Where the truth is zero, TF32 leaves noise that no move of the inputs would show.
-        peers = 0.0 if earlier[name].checked else largest_gradient(reference, name)
+        peers = 0.0 if earlier[name].checked else largest.beside(name)
         noise[name] = TF32_EPSILON / 4 * np.maximum(pair.scale, peers) * pair.inexact
 
     def finding(name: str) -> Finding:

@@ -67,7 +67,13 @@ class Worker:
         running = any(linux.state_and_parent(pid)[0] != "Z" for pid in linux.children())
         bloated = self.backend is not None and not self.backend.release_memory()
         changed = self.watch.change(job.code_file)
-        return {"left_running": running, "changed": changed, "retire": bool(running or changed or bloated)}
+        preload = self.backend.preload if self.backend else {}
+        return {
+            "left_running": running,
+            "changed": changed,
+            "retire": bool(running or changed or bloated),
+            "imported": [word for word, names in preload.items() if all(name in sys.modules for name in names)],
+        }
 
     def _send(self, header: dict[str, Any], arrays: Arrays) -> None:
         if os.getpid() != self.pid:
