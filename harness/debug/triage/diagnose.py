@@ -22,7 +22,13 @@ def last_error(lines: list[Line]) -> str | None:
 def diagnose(lines: list[Line]) -> Tags:
     # A report may mix libraries, so the rules of all of them apply.
     tried = (apply_rules(rules, deciding, lines, None) for rules, deciding in _readings(lines) if deciding)
-    return next((tags for tags in tried if tags.line is not None), UNKNOWN)
+    tags = next((tags for tags in tried if tags.line is not None), UNKNOWN)
+    if tags.mode != "crash":
+        return tags
+    # An abort has a cause, and a log line that states it can look like one of the reporter's sentences.
+    stated = [line for line in lines if line.kind == "message" and _logged(line.text)]
+    cause = apply_rules(error_rules(), stated, lines, None)
+    return tags if cause.mode in ("crash", "exception") else cause
 
 
 def _readings(lines: list[Line]) -> Iterator[tuple[tuple[Rule, ...], list[Line]]]:
@@ -71,3 +77,7 @@ def _commented(line: Line) -> bool:
 def _guess(text: str) -> bool:
     personal = text.startswith("#") or _FIRST_PERSON.search(text)
     return bool(personal) and not _NAMES_AN_ERROR.search(text)
+
+
+def _logged(text: str) -> bool:
+    return not (_guess(text) or _DENIAL.search(text) or text.endswith((".", "?")))

@@ -11,7 +11,7 @@ from harness.judge.rules.phrases import Passage, Phrase, parse_phrases
 from harness.words import Component, Mode
 
 # The first rule that matches wins, so this order is what makes a cause beat its consequences.
-_ERROR_FILES = ("causes", "refusals", "compilers", "statuses", "symptoms", "families")
+_ERROR_FILES = ("causes", "refusals", "compilers", "limits", "statuses", "symptoms", "families")
 _PHRASE_KEYS = ("says", "beside", "unless", "raised_in")
 
 

@@ -33,6 +33,8 @@
     - cuda runtime error (((4|59|74|77|700|710|716|719)))
     - ((Warp Illegal Instruction|Lane User Stack Overflow|Device Illegal Address))
     - "NVRM: Xid"
+    - CuError(((700|710|714|715|716|719))
+    - ", ERROR_ASSERT"
 
 # A broken installation.
 - mode: environment
@@ -95,6 +97,9 @@
     - nvidia-container-cli
     - could not select device driver
     - Could not find an active GPU backend
+    - CUTENSOR_STATUS_INSUFFICIENT_DRIVER
+    - nvml...INTERNAL ASSERT FAILED ... driver_api.cpp
+    - Can't open libnvidia-ml
 - mode: environment
   component: cuda_runtime
   says:
@@ -112,7 +117,8 @@
     - ((Could not|Failed to)) ((find|auto-detect)) ((a suitable |the |))CUDA ((installation|root|runtime|toolkit|headers))
     - CUDA((|.jl)) ((is not functional|did not successfully initialize|runtime not found))
     - CUDA.jl could not find an appropriate CUDA runtime
-    - Cannot initialize CUDA without ATen_cuda library
+    - without ATen_cuda library
+    - PyTorch has not been compiled with
     - CUDA backend failed to initialize
     - requires compiling PyTorch with ((MAGMA|cuSOLVER|CUDA))
     - ((PyTorch|Torch|jaxlib)) ((was|is|)) ((compiled|built)) without ((CUDA|GPU|MAGMA))
@@ -136,6 +142,15 @@
     - Unknown CUDA arch
     - module torch._C has no attribute _cuda
     - unsupported ((GNU|Microsoft Visual Studio)) version
+    - Error during initialization of CUDA
+    - ((CUDA|CUDAnative|CuArrays|CUDAdrv)).jl ((failed to initialize|has not been built|did not initialize|was precompiled without))
+    - LLVM does not support the NVPTX
+    - could not load library ...((cupti|nvperf|nvToolsExt))
+    - cuda runtime error (((8|48|98|209)))
+    - ((CUDA error|CUDA failure|CUDA error code|cudaError))((|:|=))((209|803|804))
+    - cannot import name ... from cuda (
+    - "FATAL: kernel ... was built for sm"
+    - "FATAL: this function is for sm"
 - mode: environment
   component: cuda_runtime
   named: true
@@ -164,6 +179,8 @@
     - ((cuSPARSE|cuSOLVER|cuBLAS|cuFFT|cuTENSOR|NCCL)) library ((was not found|not found|could not be loaded))
     - "nvrtc: error: invalid value for --gpu-architecture"
     - could not find ((function|symbol)) ... in library ...((libcu|libnccl|libnvrtc))
+    - version lib((cu|nccl|nv))... not defined in file
+    - "undefined symbol: ((cublas|cudnn|cusolver|cusparse|cufft|nccl|nvrtc|cuda|nvJitLink))"
 - mode: environment
   component: ptxas
   says:
@@ -190,6 +207,7 @@
     - Missing XLA configuration
     - no platforms that are instances of gpu
     - Could not find registered ((platform with name|compiler for platform))
+    - xla_extension has no attribute GpuAllocatorConfig
 - mode: environment
   component: triton
   says: [Cannot find a working triton installation, TritonMissing, GPUTooOldForTriton, Failed to find C compiler,
@@ -222,7 +240,7 @@
     - OutOfGPUMemoryError
     - Out of GPU memory
     - out of memory ((to allocate|allocating|while trying to allocate|trying to allocate|at /))
-    - ((CUDA_|code 2,))ERROR_OUT_OF_MEMORY
+    - ((CUDA_|, ))ERROR_OUT_OF_MEMORY
     - cudaErrorMemoryAllocation
     - ((cuda runtime error|Cuda failure|CUDA error)) ...2...out of memory
     - RESOURCE_EXHAUSTED:...((allocat|memory|OOM))
@@ -243,6 +261,11 @@
     - Tried to allocate ... ((GiB|MiB))
     - Can't reduce memory use below
     - failed to get memory buffer
+    - p.block != nullptr ... CUDACachingAllocator
+    - ((memory allocation failed with OOM|Insufficient memory on device|rmm::bad_alloc|rmm::out_of_memory))
+    - cuFFT failed to allocate
+    - CuError(2,
+    - cuda runtime error (2)
 
 # A library that cannot start, with memory to spare, is badly installed.
 - mode: environment

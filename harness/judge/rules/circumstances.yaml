@@ -18,3 +18,25 @@
   component: unknown
   says: ["module ((jax|flax|optax|cupy|torch))... has no attribute", "cannot import name ... from ((jax|flax|cupy|torch))"]
   beside: ["~((upgrade|update|downgrade|bump|requirements|fresh install|version mismatch|incompatible))"]
+- mode: kernel_compile
+  component: inductor
+  says: ["~((fails|raises|crashes|breaks|asserts)) ((in|inside|with|under)) Inductor", "~Inductor ((fails|raises|crashes))"]
+- mode: kernel_compile
+  component: nvrtc
+  says: ["~((jit rawkernel|cupyx jit))"]
+  beside: ["~((compile|transpile))"]
+# The function runs and its derivative does not, or the error is one that a caller's mistake does not raise.
+- mode: ad_unsupported
+  component: autodiff
+  says: &derivative
+    - ~((gradient|grad|derivative|Hessian|Jacobian|vjp|jvp|jacrev|jacfwd|pullback)) ((of|through)) ... ((fails|raises|throws|errors))
+    - ~((differentiating|backpropagating|backward pass|double backward)) ... ((fails|raises|throws|errors))
+    - ~((cannot|can't|fails to|unable to)) ((differentiate|be differentiated|backpropagate))
+  beside:
+    - ((AssertionError|NotImplementedError|INTERNAL ASSERT FAILED|MethodError|UndefRefError|has no field))
+    - ~((forward|forward pass|primal|function itself)) ((works|runs|is fine|succeeds))
+# What NumPy or SciPy takes and CuPy does not.
+- mode: unsupported_op
+  component: array
+  says: ["~((NumPy|SciPy)) ((accepts|allows|supports|handles|takes|has))", "~((works|fine|allowed)) ((in|with)) ((NumPy|SciPy))"]
+  beside: ["~((CuPy|cupyx))"]

@@ -1,6 +1,10 @@
 # Kernels that do not compile or load. Inner tools come before the compilers that call them.
 
 - mode: kernel_compile
+  component: nvrtc
+  named: true
+  says: [CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED, CUFFT_((NVRTC|NVJITLINK))_FAILURE]
+- mode: kernel_compile
   component: ptxas
   says:
     - ptxas ((error|fatal))
@@ -28,7 +32,9 @@
   component: triton
   says:
     - "out of resource: ((shared memory|tensor memory|threads|registers))"
-    - OutOfResources
+    # Not the bare name, which is also the end of cudaErrorLaunchOutOfResources.
+    - "^OutOfResources"
+    - ((errors|autotuner|compiler|triton|code_gen)).OutOfResources
     - triton.compiler.((errors.|code_generator.|))((Compil|UnsupportedLanguage))
     - "CompilationError: at"
     - ((CompileTimeAssertionFailure|UnsupportedLanguageConstruct))
@@ -89,6 +95,11 @@
     - a PTX JIT compilation failed
     - ((cudaError|ERROR_))((InvalidKernelImage|InvalidImage|InvalidPtx|InvalidSource|JitCompilationDisabled))
     - nvcc ((fatal|command returns non-zero))
+# MLIR's verifier names the operation first: 'scf.if' op ...
+- mode: kernel_compile
+  component: xla
+  says: ["~((scf|arith|llvm|stablehlo|mhlo|nvvm|memref)) ... op"]
+  beside: ["((Xla|Jax))RuntimeError", MLIRError]
 - mode: kernel_compile
   component: xla
   says:
@@ -107,3 +118,7 @@
     - ((Failed to get configs for|No supported config found for|Could not compile any config|All configs failed))
     - Requested more shared memory
     - invalid HLO
+    - "INTERNAL: No reference output found"
+    - mosaic...((LoweringException|VerificationError|MLIRError))
+    - ((Failed to infer a possible set of layouts|Pass pipeline failed))
+    - Failed to get module function

@@ -29,6 +29,13 @@
   says: ["((Import|ModuleNotFound|Attribute))Error:"]
   raised_in: ["-packages((/|))((jax|flax|optax|chex|cupy|torch|triton))...in <module>"]
 
+# Nobody types these names: one package has outgrown another.
+- mode: environment
+  component: unknown
+  says:
+    - module jax.((_src|api_util|core|interpreters|lib|util|extend|experimental|tree_util))... has no attribute
+    - cannot import name ... from ((jax._src|jax.interpreters|jax.lib|jaxlib|torch._))
+
 - mode: kernel_compile
   component: triton
   says: &verifier
@@ -65,6 +72,25 @@
   component: autodiff
   says: [NotImplementedError, ^AssertionError]
   raised_in: ["jax...interpreters((/|))((ad|batching)).py", ".py...((_jvp|_transpose|_transpose_rule|_vjp|in backward))"]
+# Only a transformation reaches these files, so even an ordinary error there is its failure.
+- mode: ad_unsupported
+  component: autodiff
+  says: ["((Key|Type|Value|Attribute|Index))Error:"]
+  raised_in: ["interpreters((/|))ad.py", "jax...custom_((derivatives|transpose)).py"]
+- mode: ad_unsupported
+  component: autodiff
+  says: *raised
+  raised_in: ["Enzyme((/|))...src((/|))((compiler|rules|absint|typetree|errors))", "Zygote((/|))...compiler((/|))((reverse|emit))"]
+# Julia's tangents and dual numbers reach a function that has no method for them.
+- mode: ad_unsupported
+  component: autodiff
+  says:
+    - no method matching ...((ForwardDiff.Dual|Zygote.Pullback|Zygote.OneElement|ChainRulesCore.|Tangent{|NoTangent|ZeroTangent))
+    - no method matching ...((TrackedArray|TrackedReal|Thunk{|Duplicated{))
+# A tracer reaches code that needs a concrete array.
+- mode: ad_unsupported
+  component: autodiff
+  says: ["Error: ...((DynamicJaxpr|JVP|Batch|Linearize|Jaxpr))Tracer"]
 - mode: ad_unsupported
   component: autodiff
   says: ["ERROR: ((|LoadError: ))((MethodError|type ... has no field|UndefRefError))"]
@@ -78,6 +104,8 @@
     - "Error: ...((derivative|differentia|JVP|VJP|autodiff))...((not supported|not implemented|not yet|unsupported))"
     - "Error: ...((cannot|can't|unable to)) ((differentiate|backpropagate|take the gradient|compute the gradient))"
     - "Error: ...is not differentiable"
+    - "Error: ...((inside of vmap|under vmap|vmap over|vmap fallback|vmapped over|forward AD|functorch transform))"
+    - "Error: ...((not infinitely differentiable|higher order derivatives|that requires grad|marked as ready twice))"
 
 - mode: unsupported_op
   component: xla
@@ -99,6 +127,11 @@
     - ((unsupported format string|unsupported pickle protocol|UnsupportedOperation:))
     - is missing the required forward
     - _forward_unimplemented
+- mode: unsupported_op
+  component: xla
+  says: *refused
+  beside: [mosaic_gpu]
+  unless: *ordinary
 - mode: unsupported_op
   component: triton
   says: *refused
@@ -128,6 +161,13 @@
     - "TypeError: Unsupported type <class"
     - module cupyx... has no attribute
     - cannot import name ... from cupy
+    - "Error: ...((requires|only supported on|only supports)) ...((compute capability|sm80|sm90))"
+
+# An operator's CUDA kernel met a case that it was not written for.
+- mode: unsupported_op
+  component: array
+  named: true
+  says: ["INTERNAL ASSERT FAILED at ...native((/|))((cuda|cudnn|sparse/cuda|transformers/cuda))"]
 
 - mode: device_mismatch
   component: array
@@ -135,6 +175,15 @@
     - "Error: ...((expected|must|should|mismatch))...((cuda:|device cuda|on cuda|on GPU))...cpu"
     - "Error: ...((expected|must|should|mismatch))...cpu...((cuda:|device cuda|on cuda|on GPU))"
   unless: [device string, "one of"]
+
+- mode: device_mismatch
+  component: array
+  says: ["is not a numpy array", "Expected Ptr<cv::UMat>", "expected np.ndarray (got ndarray)"]
+  beside: [~CuPy]
+- mode: device_mismatch
+  component: array
+  says: ["Error: ...((the same device|same device type))"]
+  unless: [same device mesh]
 
 - mode: bad_param
   component: cuda_runtime

@@ -39,6 +39,7 @@ _FRAME = re.compile(
       | \S{1,500}(?:\.pyx?|>)(?::\d{1,7}:?)?\ in\ \S{1,200}(?:\(.*)?$         # older IPython, Rich, pytest
       | \[\d{1,4}\]\ (?!\ *\d{1,9}\ )(?!signal|ERROR)\S | @\ \S                # Julia
       | (?:frame\ )?\#\d{1,3}:?\ {1,2}(?:0x|\S{1,200}\ \+\ 0x|c10::|at::)      # C++
+      | 0x[0-9a-f]{8,16}\ in\ \S | \S{1,300}\ at\ \S{1,500}\ \(unknown\ line\)$    # gdb, and Julia's signal handler
     """,
     re.VERBOSE,
 )
@@ -71,7 +72,7 @@ _BOILERPLATE = re.compile(
 EXCEPTION = re.compile(
     r"(?:[A-Za-z_][\w.]{0,120})?(?:Error|Exception|Failed|Unsupported|Interrupt|StackTrace)(?::|$)|ERROR: "
 )
-_NATIVE = re.compile(r"(?:frame )?#\d|@ +0x")
+_NATIVE = re.compile(r"(?:frame )?#\d|@ +0x|0x|.{1,810}\(unknown line\)$")
 _NATIVE_DEPTH = 12
 # Two lines a frame: `error` or `throw`, and its caller.
 _JULIA_DEPTH = 4

@@ -82,6 +82,15 @@
     - escaped from inside a function being vmapped
     - being transformed by a functorch transform
     - loss function depends on this ((phase term|quantity))
+    - INTERNAL ASSERT FAILED at ...((functorch/|csrc/autograd/|ForwardADLevel))
+    - ((Nested forward mode AD|forward AD|forward mode AD)) ((is not|not)) ((supported|implemented))
+    - Function ...Backward... returned an invalid gradient ... expected shape
+    - function ...Backward returned an incorrect number of gradients
+    - you can only change requires_grad flags of leaf
+    - ((Inplace update to inference tensor|marked with @once_differentiable|can't optimize a non-leaf Tensor))
+    - Setting a forward grad that ((itself has|has a different))
+    - modified ((inplace|in-place)) ... custom ((Function|backward))
+    - Autograd not support dtype
     # JAX and Flax
     - Reverse-mode differentiation does not work
     - can't apply forward-mode autodiff
@@ -131,6 +140,10 @@
     - The __((array|index|bool))__() ((|conversion ))method was called on ((|the JAX ))((traced|Tracer))
     - ((numpy.ndarray conversion method|Attempted boolean conversion of traced))
     - ((Escaped tracer|Tracer from a higher level|Different traces at same level))
+    - translation rule for primitive custom_lin
+    - Output of the vjp...doesn't match the structure
+    - ((Cannot differentiate|can't differentiate|not differentiable)) ((through|with respect to|wrt))
+    - Automatic differentiation ((of|for|through)) ... not ((|yet ))((supported|implemented))
     # Julia
     - try/catch is not supported
     - Mutating arrays is not supported
@@ -167,10 +180,19 @@
     - no method matching ((rrule|frule|_pullback|ProjectTo|Tangent|extract_gradient))
     - no method matching (::((ChainRulesCore.|))ProjectTo
     - no method matching Float((16|32|64))(::((Tracker|ReverseDiff|Flux.Tracker)).Tracked
+    - "Enzyme: ((The original primal|Mismatched|Non-constant keyword|Cannot deduce|unhandled|Illegal))"
+    - ((Function argument passed to autodiff cannot be proven readonly|Detected potential need for runtime activity))
+    - Found null pointer at
+    - ((AugmentedRuleReturnError|IllegalFirstPointerException|Active return values with automatic pullback))
+    - No ((forward mode derivative|reverse pass|augmented forward pass)) found
+    - DimensionMismatch...variable with size(x) ... cannot have a gradient
 
 - mode: device_mismatch
   component: triton
   says: [cannot be accessed from Triton]
+- mode: device_mismatch
+  component: xla
+  says: [executable is built for device ... cannot run it on device]
 - mode: device_mismatch
   component: array
   says:
@@ -268,6 +290,15 @@
     - cannot take the GPU address of inaccessible device memory
     - Cannot convert an object of type ((CuPtr|CUDA.CuPtr))... to an object of type Ptr
     - Cannot convert an object of type Ptr... to an object of type ((CuPtr|CUDA.CuPtr))
+    - get_device is not implemented for ((type torch.|tensors with CPU))
+    - don't know how to handle argument of type ((Array|Vector|Matrix))
+    - This object is not a GPU array
+    - ((Attention bias|attn_bias|Query/Key/Value)) ... same device
+    - ((same|one)) device ... but ((got|found)) ... ((cuda|cpu))
+    - Expected ((|a ))((cuda|cpu)) ((device|tensor))... but ((got|found))
+    - only dense CPU tensors can be pinned
+    - only CPU tensors can be pinned
+    - ((expects|was not a)) CPU tensor
 
 # Julia reports an operation with no GPU form as a missing method.
 - mode: unsupported_op
@@ -294,6 +325,7 @@
     - No algorithm worked
     - ((cannot find any|finds no|no)) valid cuDNN ((convolution algorithm|configuration))
     - Unsupported sequence length Q
+    - CUDNN_NOT_SUPPORTED
 - mode: unsupported_op
   component: xla
   says:
@@ -310,47 +342,5 @@
   component: triton
   says: [Unimplemented primitive in Pallas, not supported ... Pallas Triton]
 - mode: unsupported_op
-  component: array
-  says:
-    - not implemented for ((Long|Int|Short|Char|Byte|Bool|Half|BFloat16|Float|Double|Complex|UInt|QInt|QUInt))
-    - Could not run ... with arguments from the
-    - is not currently implemented for the ((MPS|CUDA|XPU))
-    - does not have a deterministic implementation
-    - No available kernel. Aborting execution
-    - not supported on CUDAType
-    - ((is not|not yet|not)) ((implemented|supported)) ((on|for)) ((CUDA|GPU|the GPU))
-    - Got unsupported ScalarType
-    - are unsafe to autocast
-    - unimplemented data type
-    - ((for CUDA tensors|on CUDA)) ... only supports floating
-    - ((is|are)) not ((implemented|supported)) for type ((torch|Variable|CUDA))
-    - no implementation found for numpy ... on types that implement __array_function__
-    - Wrong type ... of arguments for cupy
-    - "TypeError: Wrong arguments {"
-    - Q must be fp16/bf16
-    - only supports ((Ampere GPUs|element types that are|bits types|fp16 and bf16))
-    - No operator found for memory_efficient_attention
-    - ((must|does not|doesn't)) fit into 32-bit index math
-    - canUse32BitIndexMath
-    - not supported for tensors with more than INT_MAX
-    - not (yet) supported on GPU
-    - ((is not|not yet|not)) ((implemented|supported)) ((for|on)) ((sparse|complex|integer|integral|bool)) ((|CUDA ))((tensors|types|dtypes|inputs))
-    - only implemented for ((floating point|float|CPU))
-    - Low precision dtypes not supported
-    - Half precision ... not supported
-    - Unsupported ((|input |data ))dtype
-    - ((is not|not yet|not|not currently)) ((implemented|supported|available)) ((on|for|in|by|with)) ((CuPy|CuArray|CPU and GPU|the CUDA backend|this GPU))
-    - ((no|not a|missing)) ((GPU|CUDA)) ((implementation|kernel for))
-    - ((does not|doesn't)) support ((bfloat16|float16|float64|half|complex|int64 indices|CUDA tensors|sparse))
-    - ((input|output|index)) tensor must fit into 32-bit
-    - ((only supports|supports only|only support)) ((|tensors of |up to ))((float|fp16|bf16|half|CPU|dense|head dimension))
-    - CuArray only supports
-    - "DispatchStub: missing kernel"
-    - failed to dispatch ((with dtype|data type|head_dim))
-    - ((less|more|fewer|greater)) than ((INT_MAX|2^31|2**31))
-    - numel() ((<|<=)) ((std::numeric_limits|INT_MAX))
-    - "RuntimeError: ...((input tensor is too large|tensor too large|Not implemented on the CPU))"
-    - not supported ((in|on|by)) this ((architecture|device|GPU))
-    - is unsupported in linalg
-    - ((expected|Unsupported)) ... layout ... but got Sparse
-    - Only ((bool|float32|float|C-contiguous|real))... ((are|is)) ((|currently ))supported
+  component: triton
+  says: ["((fp8e4nv|fp8e4b15|fp8e4b8|fp8e5b16))... not supported"]

@@ -21,12 +21,19 @@
     - ((cuBLAS|cuSOLVER|cuSPARSE|cuFFT))...((Parameter|argument)) ... ((is invalid|was incorrect))
     - user specified an invalid transform size
     - cuFFT plan ... ((mismatch|do not match|could not be created))
+    - ((CUFFT_PARSE_ERROR|CUTENSOR_STATUS_INSUFFICIENT_WORKSPACE))
+    - CUDNN_BACKEND_...((Check and Set|SetAttribute)) ... ((Correctly|Failed))
 - mode: bad_param
   component: cublas
   named: true
   says:
     - On entry to ... parameter number ... had an illegal value
     - at::cuda::blas::... argument ... must be
+# LAPACK's way to refuse an argument, which cuSOLVER and MAGMA share.
+- mode: bad_param
+  component: unknown
+  named: true
+  says: ["Argument ... ((has|had)) ((|an ))illegal value", "On entry to ((cusparse|cusolver|cublas|magma))"]
 - mode: bad_param
   component: cuda_runtime
   says:
@@ -48,6 +55,9 @@
     - Amount of dynamic shared memory exceeds
     - ((CUDA error|THCudaCheck FAIL|CUDA failure|CUDA kernel failed|GPUassert|CUDA runtime error|Failed to launch))...invalid ((argument|value))
     - ((gpu|cuda))((GetLastError|Memcpy|LaunchKernel|Memset))...invalid ((argument|value))
+    - CuError(((1|701)),
+    - ((cudaError|, ERROR_))((SymbolNotFound|NotFound|PeerAccessAlreadyEnabled|PeerAccessNotEnabled|GraphExecUpdateFailure))
+    - "CUDA ((|driver ))error: ((invalid device pointer|invalid copy direction|part or all of the requested memory))"
 
 - mode: unsupported_op
   component: cuda_runtime
@@ -66,6 +76,8 @@
     - peer access is not supported between
     - CUDA ((|runtime ))error...operation not supported
     - Cannot ... during CUDA graph capture
+    - ((cudaErrorCapturedEvent|CURAND_STATUS_DOUBLE_PRECISION_REQUIRED|CUDNN_STATUS_DEPRECATED))
+    - ((legacy stream depend on a capturing|event last recorded in a capturing stream|Failed to capture gpu graph))
 
 - mode: environment
   component: cuda_runtime
@@ -86,6 +98,9 @@
     - busy or unavailable
     - OS call failed or operation not supported on this OS
     - the library was not initialized
+    - cudaError((TooManyPeers|MapFailed|MapBufferObjectFailed|FileNotFound))
+    - "CUDA ((|driver ))error: ((operation not permitted|peer mapping resources exhausted|shared object|mapping of buffer))"
+    - cuFFT library failed to initialize
 
 - mode: timeout
   component: nccl
@@ -96,6 +111,8 @@
     - NCCL operations have failed or timed out
     - NCCL communicator was aborted
     - NCCL ... watchdog got stuck
+    - NCCL communicator ... ((Socket Timeout|wait timeout))
+    - WorkNCCL(... before timing out
 - mode: timeout
   component: cuda_runtime
   says: [the launch timed out and was terminated, ((cudaError|ERROR_))LaunchTimeout, CUDA_ERROR_TIMEOUT]
@@ -135,6 +152,8 @@
     - CUSPARSE_STATUS_INSUFFICIENT_RESOURCES
     - CURAND_STATUS_((LAUNCH_FAILURE|PREEXISTING_FAILURE|INTERNAL_ERROR))
     - CUFFT_((EXEC_FAILED|INTERNAL_ERROR))
+    - ((CUSOLVER_STATUS_IRS_INTERNAL_ERROR|CUFFT_NVSHMEM_FAILURE))
+    - ((failed to execute an FFT on the GPU|driver or internal cuFFT library error))
     - ((cuSolver|cuBlas|cuSparse)) ((execution failed|internal error|mapping error))
     - stream is uninitialized or in an error state
     - the GPU program failed to execute

@@ -11,6 +11,7 @@
     - ((MissingOperatorWithoutDecomp|MissingOperatorWithDecomp|UnsupportedOperatorException))
     - ((DataDependentOutputException|DynamicOutputShapeException|GuardOnDataDependentSymNode))
     - "^Unsupported: "
+    - ((FailOnRecompileLimitHit|RecompileLimitExceeded|UncapturedHigherOrderOpError|UnsupportedFakeTensorException))
 - mode: wrong_result
   component: xla
   says: [Results do not match the reference]
@@ -26,6 +27,9 @@
     - ((LoweringException|BackendCompilerFailed|InternalTorchDynamoError))
     - backend=inductor raised
     - torch._inductor.exc.
+    - ((XBLOCK|YBLOCK|RBLOCK|R0_BLOCK)) too large
+    - increase TRITON_MAX_BLOCK
+    - ((torch._dynamo.exc.TorchRuntimeError|Dynamo failed to run FX node|ConstraintViolationError))
 - mode: kernel_compile
   component: gpucompiler
   says: ["^ERROR: ", LLVM error]
@@ -63,7 +67,7 @@
 - mode: unsupported_op
   component: array
   says: ["module cupy((|.linalg|.fft|.random)) has no attribute"]
-  unless: ["has no attribute ((_core|_cupyx|cuda|ndarray))"]
+  unless: ["has no attribute ((_core|_cupyx|cuda|ndarray|Raw))"]
 - mode: unsupported_op
   component: array
   says: ["no method matching ...((CuArray|CuSparse|CuMatrix|CuVector|CuPtr))"]
@@ -92,11 +96,14 @@
     - partially initialized module ((jax|cupy|torch))
     - "Error: ...((CuPy|jaxlib|Triton|CUDA|cuDNN|NCCL)) ((is not installed|not installed|must be installed|is required))"
     - module jaxlib... has no attribute
+    - module cupy has no attribute ((_core|_cupyx|cuda|ndarray|Raw))
     - operator ((torchvision|torchaudio))::... does not exist
     - Couldn't load custom C++ ops
     - ((Failed building wheel for|No matching distribution found for)) ((cupy|jax|torch|triton))
     - ((Failed to precompile|Error building)) ((CUDA|cuDNN|CuArrays|LuxCUDA|NNlibCUDA))
     - ((specified module|specified procedure)) could not be found
+    - ~module numpy has no attribute ((AxisError|ComplexWarning|bool|int|float|object|typeDict|exceptions|dtypes))
+    - ((was removed in the NumPy 2|numpy.core.multiarray failed to import|_ARRAY_API not found))
 
 - mode: device_fault
   component: cuda_runtime
@@ -129,7 +136,15 @@
 
 - mode: timeout
   component: unknown
-  says: [DEADLINE_EXCEEDED, "Failed: Timeout"]
+  says:
+    - DEADLINE_EXCEEDED
+    - "Failed: Timeout"
+    - ((Timed out initializing process group|Socket Timeout|client socket has timed out|RendezvousTimeoutError))
+    - Timed out after ... waiting for clients
+    - Timed out waiting ...ms for
+- mode: timeout
+  component: xla
+  says: [Termination timeout for ... exceeded, thread has been waiting for ... may be stuck]
 - mode: crash
   component: xla
   says: ["xla/...((Check failed|Non-OK-status))"]
@@ -140,7 +155,7 @@
 - mode: crash
   component: triton
   says: [Segmentation fault, (core dumped)]
-  beside: ["~Triton kernel", "~tl.((dot|sum|load|store))", "triton((/|))((compiler|runtime))"]
+  beside: ["~Triton kernel", "~tl.((dot|sum|load|store))", "triton((/|))((compiler|runtime))", "triton::"]
 - mode: crash
   component: unknown
   traced: true
@@ -159,5 +174,7 @@
     - ((free|munmap_chunk|malloc))():((invalid|corrupted))
     - "] Check failed:"
     - "signal (6): Abort"
+    - "^Current thread 0x"
+    - "((Floating point exception|Illegal instruction: 4|exit code -11|exitcode: -11|exitcode: -6|0xC0000409))"
     - "^((Bus error|Abort trap|Unreachable reached at))"
     - "((.cpp|.cc|.h)):...Assertion ... failed"

@@ -1,0 +1,52 @@
+# What an array library cannot do. A compiler's errors use these words too, so compilers come first.
+
+- mode: unsupported_op
+  component: array
+  says:
+    - not implemented for ((Long|Int|Short|Char|Byte|Bool|Half|BFloat16|Float|Double|Complex|UInt|QInt|QUInt))
+    - Could not run ... with arguments from the
+    - is not currently implemented for the ((MPS|CUDA|XPU))
+    - does not have a deterministic implementation
+    - No available kernel. Aborting execution
+    - not supported on CUDAType
+    - ((is not|not yet|not)) ((implemented|supported)) ((on|for)) ((CUDA|GPU|the GPU))
+    - Got unsupported ScalarType
+    - are unsafe to autocast
+    - unimplemented data type
+    - ((for CUDA tensors|on CUDA)) ... only supports floating
+    - ((is|are)) not ((implemented|supported)) for type ((torch|Variable|CUDA))
+    - no implementation found for numpy ... on types that implement __array_function__
+    - Wrong type ... of arguments for cupy
+    - "TypeError: Wrong arguments {"
+    - Q must be fp16/bf16
+    - only supports ((Ampere GPUs|element types that are|bits types|fp16 and bf16))
+    - No operator found for memory_efficient_attention
+    - ((must|does not|doesn't)) fit into 32-bit index math
+    - canUse32BitIndexMath
+    - not supported for tensors with more than INT_MAX
+    - not (yet) supported on GPU
+    - ((is not|not yet|not)) ((implemented|supported)) ((for|on)) ((sparse|complex|integer|integral|bool)) ((|CUDA ))((tensors|types|dtypes|inputs))
+    - only implemented for ((floating point|float|CPU))
+    - Low precision dtypes not supported
+    - Half precision ... not supported
+    - Unsupported ((|input |data ))dtype
+    - ((is not|not yet|not|not currently)) ((implemented|supported|available)) ((on|for|in|by|with)) ((CuPy|CuArray|CPU and GPU|the CUDA backend|this GPU))
+    - ((no|not a|missing)) ((GPU|CUDA)) ((implementation|kernel for))
+    - ((does not|doesn't)) support ((bfloat16|float16|float64|half|complex|int64 indices|CUDA tensors|sparse))
+    - ((input|output|index)) tensor must fit into 32-bit
+    - ((only supports|supports only|only support)) ((|tensors of |up to ))((float|fp16|bf16|half|CPU|dense|head dimension))
+    - CuArray only supports
+    - "DispatchStub: missing kernel"
+    - failed to dispatch ((with dtype|data type|head_dim))
+    - ((less|more|fewer|greater)) than ((INT_MAX|2^31|2**31))
+    - numel() ((<|<=)) ((std::numeric_limits|INT_MAX))
+    - "RuntimeError: ...((input tensor is too large|tensor too large|Not implemented on the CPU))"
+    - not supported ((in|on|by)) this ((architecture|device|GPU))
+    - is unsupported in linalg
+    - ((expected|Unsupported)) ... layout ... but got Sparse
+    - Only ((bool|float32|float|C-contiguous|real))... ((are|is)) ((|currently ))supported
+    - no kernel found to launch
+    - Expected is_sm((75|80|86|8x|90))... to be true
+    - this operation is not deterministic because
+    - can_use_32bit_indexing
+  unless: ["RuntimeError: UNIMPLEMENTED:"]
