@@ -150,6 +150,13 @@ FAMILIES = [
     ("timeout xla", "F rendezvous.cc:9] Termination timeout for `all gather` of 30 seconds exceeded"),
     ("crash cublas", "signal 11: Segmentation fault\ngemm at /lib/libcublas.so (unknown line)"),
     ("crash cufft", "received signal SIGSEGV\n0x00007f0000000001 in cufftExecC2C ()"),
+    ("unsupported_op array", "RuntimeError: Expected object of backend CUDA but got backend SparseCUDA"),
+    ("unsupported_op array", "RuntimeError: sparse tensors do not have strides"),
+    ("unsupported_op cuda_runtime", "RuntimeError: a new generator is not allowed during capture"),
+    ("environment triton", "CalledProcessError: Command ['cc', '-o', 'cuda_utils.so'] returned 1"),
+    ("kernel_compile xla", "F xla/service/gpu/loop_emitter.cc:7] Check failed: rank > 0\nAborted (core dumped)"),
+    ("bad_param cusparse", "RuntimeError: operation gpusparseSpMV(h) failed: invalid value"),
+    ("bad_param cudnn", 'File "/jax/_src/cudnn/attention.py", line 1, in f\nValueError: odd strides'),
     ("wrong_result unknown", "Test Failed at t.jl:3\n  Expression: a ≈ b"),
 ]  # fmt: skip
 KNOWN = [(tags, text) for tags in MESSAGES for text in MESSAGES[tags]] + FAMILIES

@@ -56,6 +56,7 @@
     - ((cuDNN|libcudnn)) ((library not found|could not be loaded|is not found|is unavailable))
     - PyTorch was compiled without cuDNN
     - cuDNN is missing
+    - cuDNN version ((|is ))not supported
 - mode: environment
   component: driver
   says:
@@ -214,7 +215,14 @@
          is too old to be supported by the triton GPU compiler, triton package is not installed,
          "No such file or directory: ((ldconfig|/sbin/ldconfig))",
          triton version too old, Triton only support CUDA, Triton only supports devices of CUDA Capability,
+         Failed to find Python libs,
          "cannot import name ... from triton", "module triton((|.language)) has no attribute"]
+
+# Triton builds a small C module before any kernel, and that needs a compiler, headers and the driver.
+- mode: environment
+  component: triton
+  says: [CalledProcessError]
+  beside: [cuda_utils]
 
 # XLA reports this as exhausted memory, but it is the kernel that asks for too much.
 - mode: kernel_compile

@@ -118,6 +118,8 @@
     - ((Failed to get configs for|No supported config found for|Could not compile any config|All configs failed))
     - Requested more shared memory
     - invalid HLO
+    - Can not ((combine|propagate)) dim orders
+    - ((autotuner|emitter|fusion|hlo_instruction|hlo_instructions|hlo_computation|layout_assignment|_propagation)).cc:...] ((Check failed|Non-OK-status))
     - "INTERNAL: No reference output found"
     - mosaic...((LoweringException|VerificationError|MLIRError))
     - ((Failed to infer a possible set of layouts|Pass pipeline failed))

@@ -186,6 +186,10 @@
   unless: [same device mesh]
 
 - mode: bad_param
+  component: cudnn
+  says: ["ValueError:"]
+  raised_in: ["_src((/|))cudnn"]
+- mode: bad_param
   component: cuda_runtime
   named: true
   says: ["Error: ...((CUDA|cuDNN|cuBLAS|cuSOLVER|cuSPARSE|cuFFT|NCCL))...((invalid|must be|out of range))"]

@@ -43,6 +43,9 @@
     - "RuntimeError: ...((input tensor is too large|tensor too large|Not implemented on the CPU))"
     - not supported ((in|on|by)) this ((architecture|device|GPU))
     - is unsupported in linalg
+    - Cannot access storage of Sparse
+    - ((sparse|Sparse CSR|nested)) tensors do not have ((strides|is_contiguous|storage))
+    - unsupported tensor layout
     - ((expected|Unsupported)) ... layout ... but got Sparse
     - Only ((bool|float32|float|C-contiguous|real))... ((are|is)) ((|currently ))supported
     - no kernel found to launch

@@ -74,6 +74,8 @@
     - ~((result|results|output|outputs|values|gradients|gradient|loss)) ((change|changes|depend|depends))
     - ~((fills|leaves|filled)) ... ((with zeros|at zero|unchanged|unsorted|untouched|unwritten))
     - ~((zeroes the|zeroes out|wraps around|flips the sign|opposite sign|junk|not finite))
+    - ~((mask|argument|option|seed|flag|stride|bias)) is ignored
+    - ~((difference|differences)) ((in|between)) ((|the ))((output|result|values|gradient|CPU|GPU))
     - ~((gives|give|returns|return|yields|produces|picks)) ((another|other|a different))
     - ~((returns|gives|yields|produces)) one ... another
     - ((overflows|underflows))

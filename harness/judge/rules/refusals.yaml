@@ -187,6 +187,11 @@
     - No ((forward mode derivative|reverse pass|augmented forward pass)) found
     - DimensionMismatch...variable with size(x) ... cannot have a gradient
 
+# Worded like a device mismatch, but the operation has no sparse form.
+- mode: unsupported_op
+  component: array
+  says: [but got backend Sparse, but found type torch.((|cuda.))sparse]
+
 - mode: device_mismatch
   component: triton
   says: [cannot be accessed from Triton]

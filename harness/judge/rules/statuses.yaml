@@ -20,6 +20,7 @@
     - ((cuDNN|cuBLAS|cuSOLVER|cuSPARSE|cuFFT))...((bad param|illegal value|invalid value|invalid argument|invalid parameter))
     - ((cuBLAS|cuSOLVER|cuSPARSE|cuFFT))...((Parameter|argument)) ... ((is invalid|was incorrect))
     - user specified an invalid transform size
+    - "((gpusparse|gpusolver|gpublas))... failed: invalid value"
     - cuFFT plan ... ((mismatch|do not match|could not be created))
     - ((CUFFT_PARSE_ERROR|CUTENSOR_STATUS_INSUFFICIENT_WORKSPACE))
     - CUDNN_BACKEND_...((Check and Set|SetAttribute)) ... ((Correctly|Failed))
@@ -78,6 +79,8 @@
     - Cannot ... during CUDA graph capture
     - ((cudaErrorCapturedEvent|CURAND_STATUS_DOUBLE_PRECISION_REQUIRED|CUDNN_STATUS_DEPRECATED))
     - ((legacy stream depend on a capturing|event last recorded in a capturing stream|Failed to capture gpu graph))
+    - cudaStreamCaptureStatusInvalidated
+    - "Error: ...((used|not supported|not allowed|not permitted)) during ((|graph |stream ))capture"
 
 - mode: environment
   component: cuda_runtime
