@@ -157,6 +157,10 @@ FAMILIES = [
     ("kernel_compile xla", "F xla/service/gpu/loop_emitter.cc:7] Check failed: rank > 0\nAborted (core dumped)"),
     ("bad_param cusparse", "RuntimeError: operation gpusparseSpMV(h) failed: invalid value"),
     ("bad_param cudnn", 'File "/jax/_src/cudnn/attention.py", line 1, in f\nValueError: odd strides'),
+    ("ad_unsupported autodiff", "ERROR: AssertionError: Enzyme : two tapes differ"),
+    ("kernel_compile inductor", 'File "/c/torchinductor_a/b/c.py", line 9, in <module>\nNameError: s7'),
+    ("kernel_compile triton", "k.py:1:1: error: 'arith.addi' op operand #1 is #ttg.slice"),
+    ("environment cublas", "INTERNAL: cublasGetErrorString symbol not found"),
     ("wrong_result unknown", "Test Failed at t.jl:3\n  Expression: a ≈ b"),
 ]  # fmt: skip
 KNOWN = [(tags, text) for tags in MESSAGES for text in MESSAGES[tags]] + FAMILIES
@@ -171,6 +175,7 @@ ORDINARY = [
     "RuntimeError: Input type (torch.cuda.HalfTensor) and weight type (torch.cuda.FloatTensor) should be",
     "AttributeError: module 'numpy' has no attribute 'integrate'",
     "TypeError: img is not a numpy array",
+    "Not enough GPU memory? KeyError: 1",
     "AttributeError: module 'jax.numpy' has no attribute 'summ'",
     'File "/gpu/m.py", line 2, in f\nTypeError: unsupported operand type(s) for +',
     'File "/site-packages/torch/nn/linear.py", line 2, in f\nRuntimeError: shapes cannot be multiplied',

@@ -11,7 +11,8 @@ _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y)\b(?![/:])")
 _NAMES_AN_ERROR = re.compile(r"(?:[Ee]rror|ERROR|Exception): |_(?:STATUS|ERROR)_|cudaError")
 _SENTENCE = re.compile(r"(?:# |[^\W\d])\S{0,40}(?: \S{1,40}){4}")
 _DENIAL = re.compile(r"\b[Nn]o (?:warning|error|exception)")
-_FAILED_ASSERTION = re.compile(r"AssertionError|Test Failed|Some tests did not pass")
+# These say that the reporter saw something wrong, and not what it was.
+_NO_CAUSE = re.compile(r"AssertionError|Test Failed|Some tests did not pass|KeyboardInterrupt|InterruptException")
 
 
 def last_error(lines: list[Line]) -> str | None:
@@ -42,7 +43,7 @@ def _readings(lines: list[Line]) -> Iterator[tuple[tuple[Rule, ...], list[Line]]
     # A reporter quotes an error in a heading, in a sentence, or in a comment beside the line that raises it.
     comments = [Line("message", line.text[line.text.index("#") :]) for line in lines if _commented(line)]
     error = last_error(lines)
-    if error is not None and not _FAILED_ASSERTION.search(error):
+    if error is not None and not _NO_CAUSE.search(error):
         # What the reporter guesses does not outweigh an exception, even one that no rule knows.
         stated = [line for line in messages + comments if not _guess(line.text)]
         yield error_rules(), stated

@@ -181,6 +181,7 @@
     - "nvrtc: error: invalid value for --gpu-architecture"
     - could not find ((function|symbol)) ... in library ...((libcu|libnccl|libnvrtc))
     - version lib((cu|nccl|nv))... not defined in file
+    - ((cuda|cublas|cusolver|cusparse|cudnn))GetErrorString symbol not found
     - "undefined symbol: ((cublas|cudnn|cusolver|cusparse|cufft|nccl|nvrtc|cuda|nvJitLink))"
 - mode: environment
   component: ptxas

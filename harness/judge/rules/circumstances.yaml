@@ -35,6 +35,9 @@
   beside:
     - ((AssertionError|NotImplementedError|INTERNAL ASSERT FAILED|MethodError|UndefRefError|has no field))
     - ~((forward|forward pass|primal|function itself)) ((works|runs|is fine|succeeds))
+- mode: ad_unsupported
+  component: autodiff
+  says: ["~((works|runs|is fine)) ((and|but)) ((jacfwd|jacrev|jvp|vjp|grad|hessian|its gradient|the gradient)) ((does not|doesn't|fails))"]
 # What NumPy or SciPy takes and CuPy does not.
 - mode: unsupported_op
   component: array

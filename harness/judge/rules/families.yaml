@@ -41,7 +41,7 @@
   says: &verifier
     - ^((Operand is null|Instruction does not dominate all uses|Broken module found|Invalid InsertValueInst))
     - "error: ... op ((requires|operand|result|failed to verify|expected|using value defined))"
-  beside: [~Triton, ~Pallas]
+  beside: [~Triton, ~Pallas, "#ttg.", "!tt.ptr"]
 - mode: kernel_compile
   component: xla
   says: *verifier
@@ -53,7 +53,8 @@
 - mode: kernel_compile
   component: inductor
   says: *raised
-  raised_in: ["_inductor((/|))((codegen|lowering|scheduler|ir.py|graph.py|codecache|compile_fx|fx_passes|select_algorithm))"]
+  raised_in: ["_inductor((/|))((codegen|lowering|scheduler|ir.py|graph.py|codecache|compile_fx|fx_passes|select_algorithm))",
+              "/torchinductor_....py...in <module>"]
 - mode: kernel_compile
   component: triton
   says: *raised

@@ -34,7 +34,7 @@
     - ((no|not a|missing)) ((GPU|CUDA)) ((implementation|kernel for))
     - ((does not|doesn't)) support ((bfloat16|float16|float64|half|complex|int64 indices|CUDA tensors|sparse))
     - ((input|output|index)) tensor must fit into 32-bit
-    - ((only supports|supports only|only support)) ((|tensors of |up to ))((float|fp16|bf16|half|CPU|dense|head dimension))
+    - ((only supports|supports only|only support)) ((|tensors of |up to ))((float|bfloat|fp16|bf16|half|CPU|dense|head dimension))
     - CuArray only supports
     - "DispatchStub: missing kernel"
     - failed to dispatch ((with dtype|data type|head_dim))

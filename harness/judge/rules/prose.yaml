@@ -15,6 +15,7 @@
   says:
     - ~((out of memory|out of GPU memory|OOM|OOMs|显存不足|memory leak|leaks memory|exhausts memory|leaks GPU memory))
     - ~((memory|VRAM)) ((|use |usage |consumption ))((|keeps |slowly |steadily ))((grows|climbs|increases|rises|fills))
+    - ~((memory|VRAM)) ... ((explodes|blows up|balloons))
     - ~((memory|VRAM)) ((is|stays|remains|gets)) ((full|exhausted|not freed|never freed|not released|never released))
     - ~((fills|exhausts|uses up|eats)) ((|the |all |all the ))((GPU memory|device memory|VRAM|card))
 - mode: device_fault
@@ -74,6 +75,7 @@
     - ~((result|results|output|outputs|values|gradients|gradient|loss)) ((change|changes|depend|depends))
     - ~((fills|leaves|filled)) ... ((with zeros|at zero|unchanged|unsorted|untouched|unwritten))
     - ~((zeroes the|zeroes out|wraps around|flips the sign|opposite sign|junk|not finite))
+    - ~((far from|nothing but zeros|only zeros))
     - ~((mask|argument|option|seed|flag|stride|bias)) is ignored
     - ~((difference|differences)) ((in|between)) ((|the ))((output|result|values|gradient|CPU|GPU))
     - ~((gives|give|returns|return|yields|produces|picks)) ((another|other|a different))
@@ -157,17 +159,24 @@
 
 # Values were printed, and nothing was raised or timed.
 - mode: wrong_result
-  component: unknown
-  says:
+  component: triton
+  says: &printed
     - ^((array|DeviceArray))(((|[|[[))((0|1|2|3|4|5|6|7|8|9|-|True|False|inf))
     - ^(([|[[|Float32[))((0|1|2|3|4|5|6|7|8|9|-0|-1)).
-    - tensor(((|[|[[))((0|1|2|3|4|5|6|7|8|9|-))
+    - tensor(((|[|[[|[[[|[[[[|[[[[[))((0|1|2|3|4|5|6|7|8|9|-))
     - ^((0|1|-0|-1)).((0|1|2|3|4|5|6|7|8|9))
-  beside: ["~((GPU|CUDA|CuPy|cupyx|CuArray|JAX|jnp|jit|vmap|PyTorch|torch|Triton|NumPy|SciPy|CPU))"]
-  unless:
+    - ^(([|[[))((True|False))
+    - "[((|-))((0|1|2|3|4|5|6|7|8|9)).((0|1|2|3|4|5|6|7|8|9))"
+  beside: ["~Triton kernel", "~tl.((dot|sum|load|store|cumsum|where|reduce|atomic))"]
+  unless: &not_compared
     - ~((slow|slower|fast|faster|speed|performance|time|timing|ms|memory|feature request|how))
     - seconds
     - ~((fail|raise|throw|crash|Traceback|Stacktrace|install))
+- mode: wrong_result
+  component: unknown
+  says: *printed
+  beside: ["~((GPU|GPUs|CUDA|CuPy|cupyx|CuArray|JAX|jnp|jit|vmap|PyTorch|torch|Triton|NumPy|SciPy|CPU))"]
+  unless: *not_compared
 
 - mode: environment
   component: unknown

@@ -183,6 +183,8 @@
     - "Enzyme: ((The original primal|Mismatched|Non-constant keyword|Cannot deduce|unhandled|Illegal))"
     - ((Function argument passed to autodiff cannot be proven readonly|Detected potential need for runtime activity))
     - Found null pointer at
+    - "Error: Enzyme ((:|internal))"
+    - cannot handle unknown ((binary operator|instruction|intrinsic))
     - ((AugmentedRuleReturnError|IllegalFirstPointerException|Active return values with automatic pullback))
     - No ((forward mode derivative|reverse pass|augmented forward pass)) found
     - DimensionMismatch...variable with size(x) ... cannot have a gradient

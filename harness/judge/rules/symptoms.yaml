@@ -119,6 +119,7 @@
   component: allocator
   says: [": out of memory", ^out of memory, RESOURCE_EXHAUSTED,
          "((not enough|insufficient)) ((GPU|device|CUDA)) memory"]
+  unless: ["GPU memory?"]
 
 - mode: wrong_result
   component: unknown
@@ -174,7 +175,6 @@
     - ((free|munmap_chunk|malloc))():((invalid|corrupted))
     - "] Check failed:"
     - "signal (6): Abort"
-    - "^Current thread 0x"
     - "((Floating point exception|Illegal instruction: 4|exit code -11|exitcode: -11|exitcode: -6|0xC0000409))"
     - "^((Bus error|Abort trap|Unreachable reached at))"
     - "((.cpp|.cc|.h)):...Assertion ... failed"
