@@ -32,6 +32,14 @@ def test_a_scalar_that_differs_is_shown_without_an_index(write_case, gpucompat):
     assert re.search(r"output +differs: cpu 1, candidate 2", gpucompat("run", *CPU).stdout)
 
 
+def test_a_known_failure_is_shown_in_full_only_when_it_runs_alone(write_case, gpucompat):
+    write_case(WRONG, expect={"mode": "wrong_result", "device": "cpu"})
+    assert "elements differ" in gpucompat("run", *CPU).stdout
+    write_case()
+    ended = gpucompat("run", *CPU)
+    assert ("KNOWN" in ended.stdout, "elements differ" in ended.stdout) == (True, False)
+
+
 def test_without_a_gpu_it_says_so_and_insisting_on_one_is_exit_3(write_case, gpucompat, tmp_path):
     write_case()
     ended = gpucompat("run")

@@ -69,7 +69,9 @@ def problem_lines(report: Report) -> list[str]:
         if rest := [result.id for result in group[len(told) :]]:
             lines += _indented([f"same:    {_listing(rest)}"])
     for result in report.results:
-        if result.verdict in ("invalid", "fixed") or (result.predicted and not result.predicted_known):
+        # Whoever runs one known failure by itself wants to see it.
+        asked_for = len(report.results) == 1 and (result.verdict == "known" or result.predicted)
+        if asked_for or result.verdict in ("invalid", "fixed") or (result.predicted and not result.predicted_known):
             lines += ["", *explain_result(result)]
     return lines
 
