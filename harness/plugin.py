@@ -34,7 +34,7 @@ _OPTIONS = {
     "explain": ("store_true", None, "Find the cause of each new failure by experiment."),
 }
 _SESSION = "gpucompat-session"
-_CANDIDATES = ["auto"]
+_CONFIGS: list[pytest.Config] = []
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -44,16 +44,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    _CANDIDATES.append(config.getoption("--gpucompat-candidate") or "auto")
+    _CONFIGS.append(config)
 
 
 def pytest_unconfigure() -> None:
-    _CANDIDATES.pop()
+    _CONFIGS.pop()
 
 
-def chosen_candidate() -> Any:
-    """What --gpucompat-candidate says in the pytest run that is under way, if there is one."""
-    return _CANDIDATES[-1]
+def chosen(option: str) -> Any:
+    """What one of our options says in the pytest run that is under way, if there is one."""
+    return _CONFIGS[-1].getoption(f"--gpucompat-{option}") if _CONFIGS else None
 
 
 def case_session(config: pytest.Config) -> "CaseSession":

@@ -21,7 +21,7 @@ MAY_IMPORT = {
     "debug": {"words", "worker", "case", "envs", "project", "judge", "engine", "report"},
     "session": {"words", "case", "project", "judge", "engine", "report", "debug"},
     "plugin": {"project", "engine", "session"},
-    "parity": {"words", "case", "judge", "engine", "report", "plugin"},
+    "parity": {"words", "worker", "case", "project", "judge", "engine", "report", "plugin"},
     "cli": {"words", "case", "envs", "project", "judge", "engine", "report", "debug", "session"},
 }
 GPU_LIBRARIES = {"jax", "jaxlib", "flax", "equinox", "torch", "triton", "cupy", "cupyx", "cuda"}

@@ -169,3 +169,16 @@ def test_doctor_without_a_gpu(gpucompat):
 def test_help_imports_nothing_heavy(gpucompat):
     imported = gpucompat("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert re.findall(r"\| +(numpy|pydantic|pytest|rich|yaml)$", imported, re.MULTILINE) == []
+
+
+def test_a_night_on_which_nothing_ran_changes_no_version(write_case, gpucompat):
+    write_case()
+    for options in ([], ["--last-failed"], []):
+        ended = gpucompat("run", *CPU, "--history", "history", *options)
+        assert (ended.returncode, "versions changed" in ended.stdout) == (0, False), ended.stdout
+
+
+def test_a_prediction_is_the_last_word(write_case, gpucompat):
+    write_case("import numpy\ndef model(x):\n    return x + numpy.asarray(x)")
+    ended = gpucompat("run", "--fail-on", "predicted")
+    assert (ended.returncode, ended.stdout.splitlines()[-2].startswith("1 GPU failure predicted")) == (1, True)

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from tests.planted import RAISES, WRONG, on_attempts
@@ -70,38 +68,3 @@ def test_fail_on_speaks_for_the_cases_alone(write_case, run_pytest, tmp_path):
     assert run_pytest(*CPU, "--gpucompat-fail-on", "flaky").returncode == 0
     (tmp_path / "test_own.py").write_text("def test_own():\n    assert False")
     assert run_pytest(*CPU, "--gpucompat-fail-on", "flaky").returncode == 1
-
-
-PARITY = """
-import numpy as np, pytest, torch
-import harness
-
-def scale():
-    return 3
-
-def test_lambda():
-    offset = 1.0
-    result = harness.assert_parity(lambda x, power: x ** power * scale() + offset, torch.randn(3), 2)
-    assert [diff.name for diff in result.diffs] == ["output", "grad.x"]
-
-def test_module():
-    result = harness.assert_parity(torch.nn.Linear(3, 2).bfloat16(), torch.randn(4, 3).bfloat16())
-    assert "grad.module.weight" in [diff.name for diff in result.diffs]
-
-def test_jax():
-    import jax
-    assert harness.assert_parity(jax.jit(jax.numpy.tanh), jax.numpy.ones(3)).library == "jax"
-
-def test_fault():
-    def layer(x, xp, target):
-        return xp.tanh(x) + (target.role == "candidate")
-    with pytest.raises(AssertionError, match="output +3 of 3 elements differ"):
-        harness.assert_parity(layer, np.zeros(3, "f4"), library="cupy", gradient=False)
-"""
-
-
-def test_parity_in_a_projects_own_tests(run_pytest, tmp_path):
-    (tmp_path / "test_parity.py").write_text(PARITY)
-    ended = run_pytest("--gpucompat-candidate", "cpu", "--import-mode=importlib")
-    assert "4 passed in" in ended.stdout, ended.stdout
-    assert re.search(r"SKIPPED.*unverified", run_pytest("-rs", "-k", "fault").stdout)

@@ -43,6 +43,12 @@ def test_merging_notices_a_missing_shard(write_case, gpucompat, results, tmp_pat
     ended = gpucompat("report", "s1", "s3", "s4", "--out", "out")
     assert (ended.returncode, "shard 2/4 is missing" in ended.stdout) == (3, True)
     assert gpucompat("report", "s1", "s1", "--out", "out").returncode == 2
+    for shard, commit in (("s1", "old"), ("s2", "new")):
+        report = json.loads((tmp_path / shard / "report.json").read_text())
+        report["environment"]["git_commit"] = commit
+        (tmp_path / shard / "report.json").write_text(json.dumps(report))
+    ended = gpucompat("report", "s1", "s2", "s3", "s4", "--out", "out")
+    assert (ended.returncode, "from 2 commits" in ended.stdout) == (3, True)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """One result in plain words, for the formats that carry text."""
 
 from harness.judge.result import Diff, Failure, Result, Value
-from harness.report.escape import shorten
+from harness.report.escape import printable, shorten
 
 
 def describe_tags(failure: Failure) -> str:
@@ -30,6 +30,12 @@ def describe_result(result: Result) -> str:
     if result.again:
         lines.append(f"again: {result.again}")
     return "\n".join(lines)
+
+
+def describe_skip(result: Result) -> str:
+    """pytest's reason for a result that is `skip` or `unverified`."""
+    foreseen = [f"predicted: {describe_tags(p)}: {shorten(p.message, 200)}" for p in filter(None, [result.predicted])]
+    return printable(f"{result.verdict}: {'; '.join([*foreseen, *result.notes])}")
 
 
 def describe_diff(diff: Diff, device: str) -> str:

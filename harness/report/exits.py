@@ -4,7 +4,7 @@ import re
 from collections.abc import Set
 
 from harness.judge.result import Result
-from harness.report.overview import FAILING, is_incomplete
+from harness.report.overview import FAILING, is_foreseen, is_incomplete
 from harness.report.record import Report
 from harness.words import Exit, FailOn
 
@@ -19,7 +19,7 @@ def exit_code(report: Report, fail_on: Set[FailOn]) -> Exit:
         return Exit.UNABLE
     if "invalid" in verdicts:
         return Exit.USAGE
-    return Exit.FAILED if any(_happenings(result) & fail_on for result in report.results) else Exit.OK
+    return Exit.FAILED if any(happenings(result) & fail_on for result in report.results) else Exit.OK
 
 
 def git_bisect_code(report: Report) -> int:
@@ -32,10 +32,11 @@ def git_bisect_code(report: Report) -> int:
     return GIT_GOOD if clean and not is_incomplete(report) else GIT_SKIP
 
 
-def _happenings(result: Result) -> set[str]:
+def happenings(result: Result) -> set[str]:
+    """The words of `--fail-on` that a result answers to."""
     found = {str(result.verdict)}
     if result.verdict in FAILING and result.change == "new":
         found.add("new")
-    if result.predicted and not result.predicted_known:
+    if is_foreseen(result):
         found.add("predicted")
     return found

@@ -47,7 +47,8 @@ class History:
         # The latest complete run says which cases existed, so one that vanished is listed only once.
         suite_known = False
         for run in self._comparable(report):
-            baseline = baseline or Report(started=run.started, environment=run.environment)
+            if baseline is None or (run.environment.packages and not baseline.environment.packages):
+                baseline = Report(started=run.started, environment=run.environment)
             if not suite_known:
                 wanted |= {*run.ids, *run.not_run} - settled
                 suite_known = run.complete

@@ -64,6 +64,8 @@ def _gaps(reports: Sequence[Report]) -> list[str]:
     first = sharded[0][1]
     if any((shard.count, shard.suite) != (first.count, first.suite) for _, shard in sharded):
         return ["the shards are not of one run: they split different cases, or into different numbers of parts"]
+    if len(commits := {report.environment.git_commit for report, _ in sharded} - {None}) > 1:
+        return [f"the shards are not of one run: they are from {len(commits)} commits, so one may be left over"]
     present = {shard.index for _, shard in sharded}
     if absent := [index for index in range(1, first.count + 1) if index not in present]:
         return [f"shard {index}/{first.count} is missing" for index in absent[:20]]

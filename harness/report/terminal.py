@@ -7,7 +7,7 @@ from harness.case.errors import shown
 from harness.judge.result import Diff, Failure, Result
 from harness.report.describe import describe_diff, side_names
 from harness.report.escape import printable, shorten
-from harness.report.overview import count_verdicts, gpu_caveat, group_by_signature, headline
+from harness.report.overview import count_verdicts, gpu_caveat, group_by_signature, headline, is_foreseen
 from harness.report.record import Report
 
 _MOST_DIFFS = 8
@@ -71,7 +71,7 @@ def problem_lines(report: Report) -> list[str]:
     for result in report.results:
         # Whoever runs one known failure by itself wants to see it.
         asked_for = len(report.results) == 1 and (result.verdict == "known" or result.predicted)
-        if asked_for or result.verdict in ("invalid", "fixed") or (result.predicted and not result.predicted_known):
+        if asked_for or result.verdict in ("invalid", "fixed") or is_foreseen(result):
             lines += ["", *explain_result(result)]
     return lines
 
@@ -80,6 +80,8 @@ def closing_lines(report: Report, folder: Path) -> list[str]:
     lines = [*report.notes]
     if report.missing:
         lines.append(f"no result for {len(report.missing)} cases: {_listing(report.missing)}")
+    if foreseen := [result.id for result in report.results if is_foreseen(result)]:
+        lines.append(f"predicted to fail on a GPU: {_listing(foreseen)}")
     if baseline := report.baseline:
         changed = [f"{name} {then or 'absent'} → {now or 'absent'}" for name, (then, now) in baseline.versions.items()]
         listings = {

@@ -27,7 +27,9 @@ def changed_versions(then: Environment, now: Environment) -> dict[str, list[str 
     # A library reports what it loaded only if one of its cases ran, so its absence is not a change.
     unshared = then.libraries.keys() ^ now.libraries.keys()
     old, new = list_versions(then, without=unshared), list_versions(now, without=unshared)
-    return {name: [old.get(name), new.get(name)] for name in sorted(old | new) if old.get(name) != new.get(name)}
+    # Nor does a run list any packages unless one of its cases ran.
+    names = old.keys() | new.keys() if then.packages and now.packages else (old.keys() & new.keys()) - {"python"}
+    return {name: [old.get(name), new.get(name)] for name in sorted(names) if old.get(name) != new.get(name)}
 
 
 def gpu_models(environment: Environment) -> list[str]:

@@ -8,6 +8,7 @@ import pytest
 from harness.case.case import Case, InvalidCase
 from harness.case.loader import load_file
 from harness.judge.result import Result
+from harness.report.describe import describe_skip
 from harness.report.escape import printable
 from harness.report.terminal import explain_result
 
@@ -48,7 +49,7 @@ class CaseItem(pytest.Item):
         if result.verdict == "known" and result.failure:
             pytest.xfail(f"known: {result.failure.mode}")
         if result.verdict in ("skip", "unverified"):
-            pytest.skip(printable(f"{result.verdict}: {'; '.join(result.notes)}"))
+            pytest.skip(describe_skip(result))
 
     def reportinfo(self) -> tuple[Any, int, str]:
         return self.path, self._line, printable(self.name)

@@ -1,0 +1,66 @@
+"""A call that `assert_parity` has pickled, made with this target's own inputs and weights."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from dataclasses import dataclass
+from importlib import import_module
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Stands in the pickle for an `input`, or for a `weight`: a module, a tensor in it, or a loose array."""
+
+    kind: str
+    index: int
+    path: str = ""
+    strides: tuple[int, ...] | None = None
+    # The caller's tensor asked for no gradient.
+    constant: bool = False
+
+
+class PackedCall:
+    def __init__(self, file: str, traced: bool) -> None:
+        """`traced`: torch.compile will trace the call, and cannot trace an unpickler."""
+        weights, self._content, is_plain = pickle.loads(Path(file).read_bytes())
+        self._lone = len(weights) == 1
+        self.weights = weights[0] if self._lone else weights
+        self._parts = pickle.loads(self._content) if is_plain else None
+        self._unpickle = import_module("torch").compiler.disable(_unpickle) if traced else _unpickle
+
+    def __call__(self, inputs: list[Any], module: Any, **provided: Any) -> Any:
+        weights = [module] if self._lone else module
+        parts = self._parts or self._unpickle(self._content, inputs, weights)
+        function, *arguments = [_filled(part, inputs, weights) if isinstance(part, Gap) else part for part in parts]
+        return function(*arguments, **provided)
+
+
+def _unpickle(content: bytes, inputs: list[Any], weights: Any) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, gap: Gap) -> Any:
+            return _filled(gap, inputs, weights)
+
+    return Unpickler(io.BytesIO(content)).load()
+
+
+def _filled(gap: Gap, inputs: list[Any], weights: Any) -> Any:
+    value = (inputs if gap.kind == "input" else weights)[gap.index]
+    if gap.path:
+        return attrgetter(gap.path)(value)
+    value = value.detach() if gap.constant else value
+    return _laid_out(value, gap.strides) if gap.strides else value
+
+
+def _laid_out(array: Any, strides: tuple[int, ...]) -> Any:
+    """With the caller's layout, by which a library chooses its kernel."""
+    if hasattr(array, "new_empty_strided"):
+        distinct = array[tuple([slice(None) if stride else slice(1) for stride in strides])]
+        return distinct.new_empty_strided(distinct.shape, strides).copy_(distinct).expand(array.shape)
+    if not hasattr(array, "flags"):
+        return array  # JAX's arrays have no layout of their own
+    order = sorted(range(array.ndim), key=lambda axis: -abs(strides[axis]))
+    return array.transpose(order).copy(order="C").transpose([order.index(axis) for axis in range(array.ndim)])

@@ -1,0 +1,129 @@
+"""`assert_parity`, in the tests of another project."""
+
+import re
+
+import pytest
+
+PYTEST = ["-p", "harness.plugin", "-p", "no:cacheprovider", "--import-mode=importlib", "-rs"]
+PRELUDE = """
+import numpy as np, pytest, torch
+import harness
+
+def names(*call, **keys):
+    return {diff.name for diff in harness.assert_parity(*call, **keys).diffs}
+"""
+TORCH = """
+def scale():
+    return 3
+
+def test_lambda():
+    offset = 1.0
+    assert names(lambda x, power: x ** power * scale() + offset, torch.randn(3), 2) == {"output", "grad.x"}
+
+def test_module():
+    assert "grad.module.weight" in names(torch.nn.Linear(3, 2).bfloat16(), torch.randn(4, 3).bfloat16())
+
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_a_module_is_found_wherever_it_is(mode):
+    layer, x = torch.nn.Linear(3, 2), torch.randn(4, 3)
+    weight = layer.weight
+    for call in [(lambda x: layer(x), x), (layer.forward, x), (lambda m, x: m(x), layer, x),
+                 (lambda x: x @ weight.T + layer.bias, x)]:
+        found = names(*call, gradient={"mode": mode})
+        assert {"grad.module.weight", "grad.module"} & found, found
+
+def test_tensors_in_containers_and_closures():
+    gain, mask = torch.randn(3, requires_grad=True), torch.ones(3)
+    found = names(lambda batch: batch["x"][0] * gain * mask, {"x": [torch.randn(3)], "label": "cat"})
+    assert found == {"output", "grad.batch_x_0", "grad.module.0"}
+
+def test_an_optimiser_steps_the_targets_own_weights():
+    layer = torch.nn.Linear(3, 2)
+    optimiser = torch.optim.Adam(layer.parameters())
+    def step(x, lazy, target):
+        layer(x).square().sum().backward()
+        if not (lazy and target.role == "candidate"):
+            optimiser.step()
+        return x * 1
+    assert "state.weight" in names(step, torch.randn(4, 3), False)
+    with pytest.raises(AssertionError, match="state.weight +6 of 6"):
+        names(step, torch.randn(4, 3), True)
+
+@pytest.mark.parametrize("view", [
+    lambda x: x.contiguous(memory_format=torch.channels_last), lambda x: x.mT, lambda x: x[:, ::2],
+    lambda x: x[:1].expand(5, -1, -1, -1),
+])
+def test_a_tensor_keeps_its_layout(view):
+    given = view(torch.randn(2, 4, 3, 3))
+    strides, values = given.stride(), given.tolist()
+    def check(x):
+        assert (x.stride(), x.tolist()) == (strides, values)
+        return x.sin()
+    assert names(check, given) == {"output", "grad.x"}
+
+def test_a_plain_call_compiles_whole():
+    options = {"fullgraph": True, "backend": "aot_eager"}
+    layer = torch.nn.Linear(3, 2)
+    assert "grad.module.bias" in names(layer, torch.randn(3, 4).T, compile=options)
+    assert "grad.module.bias" in names(lambda x: layer(x), torch.randn(4, 3), compile={"backend": "aot_eager"})
+    with pytest.raises(Exception, match="with fullgraph"):
+        names(lambda x: layer(x), torch.randn(4, 3), compile=options)
+"""
+OTHERS = """
+import equinox, jax
+from flax import linen, nnx
+
+def test_jax():
+    assert harness.assert_parity(jax.jit(jax.numpy.tanh), jax.numpy.ones(3)).library == "jax"
+
+def test_jax_modules():
+    x, key = jax.numpy.ones(3), jax.random.key(0)
+    first, second, dense = nnx.Linear(3, 3, rngs=nnx.Rngs(0)), equinox.nn.Linear(3, 3, key=key), linen.Dense(2)
+    assert "grad.module.kernel" in names(lambda x: first(x), x, compile=True)
+    assert "grad.module.weight" in names(lambda x, key: second(x, key=key), x, key)
+    assert {"grad.module.0.kernel", "grad.module.1.kernel"} < names(lambda m, x: m(first(x)), nnx.clone(first), x)
+    assert "grad.module.kernel" in names(dense, x)
+    assert "grad.v_params_kernel" in names(lambda v, x: dense.apply(v, x), dense.init(key, x), x)
+
+def test_an_array_keeps_its_order():
+    def check(x):
+        assert x.flags.f_contiguous and not x.flags.c_contiguous
+        return x * x
+    assert names(check, np.arange(6.0).reshape(2, 3).T, library="cupy") == {"output", "grad.x"}
+
+def test_fault():
+    def layer(x, xp, target):
+        return xp.tanh(x) + (target.role == "candidate")
+    with pytest.raises(AssertionError, match="output +3 of 3 elements differ"):
+        harness.assert_parity(layer, np.zeros(3, "f4"), library="cupy", gradient=False)
+"""
+WITHOUT_A_GPU = """
+def test_sound():
+    layer, shift = torch.nn.Linear(3, 3), torch.ones(3)
+    harness.assert_parity(lambda x: layer(x) + shift, torch.randn(3, 4).T)
+
+def test_host_tensor():
+    harness.assert_parity(lambda x: x + torch.ones(3), torch.randn(4, 3))
+"""
+
+
+@pytest.fixture
+def run_tests(gpucompat, tmp_path):
+    def run(text, *options):
+        (tmp_path / "test_own.py").write_text(PRELUDE + text)
+        return gpucompat(*PYTEST, *options, module="pytest").stdout
+
+    return run
+
+
+@pytest.mark.parametrize(("text", "count"), [(TORCH, 11), (OTHERS, 4)], ids=["torch", "others"])
+def test_a_call_is_run_whole_on_each_target(run_tests, text, count):
+    printed = run_tests(text, "--gpucompat-candidate", "cpu")
+    assert re.search(rf"= {count} passed(, \d+ warnings?)? in", printed), printed
+
+
+def test_without_a_gpu_it_skips_unless_a_prediction_is_to_fail(run_tests, tmp_path):
+    printed = run_tests(WITHOUT_A_GPU)
+    assert ("2 skipped" in printed, printed.count("unverified: predicted: device_mismatch")) == (True, 1), printed
+    (tmp_path / "pyproject.toml").write_text('[tool.gpucompat]\nfail-on = ["predicted"]')
+    assert "1 failed, 1 skipped" in run_tests(WITHOUT_A_GPU)
