@@ -378,3 +378,30 @@ def test_a_gradient_with_no_cpu_form_is_checked_on_request(judge):
     code = "def model(x):\n    return x * x\ndef vjp(cotangent):\n    return {'x': 7 * cotangent}"
     assert "gradient_unchecked" in codes(judge(code, reference=False))
     assert tags(judge(code, reference=False, gradient={"check": True}))[:3] == ("fail", "wrong_result", "candidate")
+
+
+STEP = """
+    import torch
+    from torch import nn
+
+    def build():
+        return nn.Sequential(nn.Embedding(16, 8), nn.Linear(8, 8), nn.BatchNorm1d(8, affine=False))
+
+    def model(module, target):
+        other = target.role == "candidate"
+        order = torch.arange(16).flip(0) if other else torch.arange(16)
+        (module(order).T * order / 8).sin().sum().backward()
+        torch.optim.Adam(module.parameters(), lr=LR * (FACTOR if other else 1), maximize=other and BACK).step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("rate", "factor", "back", "verdict"),
+    [(1e-6, 0, False, "fail"), (1e-6, 1, True, "fail"), (1e-6, 2, False, "fail"), (1e-6, 1, False, "pass")],
+)
+def test_a_tiny_training_step_is_judged_by_its_own_size(judge, rate, factor, back, verdict):
+    # The bias before the BatchNorm has no gradient in truth, so Adam moves it by noise.
+    code = STEP.replace("LR", str(rate)).replace("FACTOR", str(factor)).replace("BACK", str(back))
+    result = judge(code, library="torch", inputs={}, gradient=False, repeat=1)
+    assert (result.verdict, agreement(result)["state.0.weight"]) == (verdict, verdict == "pass"), result.notes
+    assert ("update" in codes(result)) == (verdict == "fail")

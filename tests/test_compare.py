@@ -5,6 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import compare
+from harness.judge.allowance import Finding
+from harness.judge.diffs import diff_of
+from harness.judge.pair import Pair
 
 FLOATS = [np.float64, np.float32, np.float16, ml_dtypes.bfloat16, np.complex64, np.complex128]
 
@@ -156,3 +159,9 @@ def test_a_mismatch_says_where_and_who_is_nearer():
     (diff,) = compare(exact.astype("f4"), candidate, exact=exact).diffs
     assert (diff.differing, diff.size, diff.index, diff.nearer) == (2, 12, [1, 2], "reference")
     assert (diff.reference, diff.candidate, diff.exact, diff.profile[6]) == (6, 9, 6, 3)
+
+
+def test_a_referee_far_from_both_sides_takes_neither():
+    reference = np.ones(100, np.float32)
+    exact = 1 + np.random.default_rng(0).normal(0, 0.5, 100)
+    assert diff_of("output", Pair(reference, reference * 1.01), Finding(False, "dtype"), exact).nearer == "both"

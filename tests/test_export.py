@@ -51,6 +51,15 @@ FAILURES = {
     "env": (planted("raise ValueError(os.environ['WORD'])", env={"WORD": "it's set"}), "it's set"),
     "refusal": (planted("return x\n    x[99]", reference="raises"), "must refuse"),
     "fault for a refusal": (planted("nameless\n    x[99]", reference="raises"), "NameError"),
+    "own backward": (
+        {
+            "library": "torch",
+            "inputs": X,
+            "code": FAULTY + "def model(x, target):\n    loss = x.sin().sum()\n"
+            "    (loss * (1 + faulty(target))).backward()\n    return loss\n",
+        },
+        "grad.x: ",
+    ),
     "corrupt cache": (
         planted(
             "entry = __import__('pathlib').Path(os.environ['CUPY_CACHE_DIR'], 'kernel')\n"
@@ -244,5 +253,10 @@ def test_command_writes_script_and_markdown_and_spares_the_case(tmp_path):
     ran = gpucompat("export", case, "--out", tmp_path / "repro.py", "--candidate", "cpu", "--json")
     assert json.loads(ran.stdout)["failure"]["mode"] == "wrong_result", ran.stderr
     assert run_script(tmp_path)[0] == 1 and "## Versions" in (tmp_path / "repro.md").read_text()
+    assert gpucompat("export", case, "--out", tmp_path / "repro.py").returncode == 0
+    for theirs in ("train.py", "notes.md"):
+        (tmp_path / theirs).write_text("mine")
+        ran = gpucompat("export", case, "--out", (tmp_path / theirs).with_suffix(".py"))
+        assert (ran.returncode, "did not write it" in ran.stderr, (tmp_path / theirs).read_text()) == (2, True, "mine")
     ran = gpucompat("export", case, "--out", tmp_path / "net.py")
     assert ran.returncode == 2 and "belongs to the case" in ran.stderr

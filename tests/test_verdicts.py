@@ -188,6 +188,7 @@ def test_a_tolerance_replaces_the_rule(judge, tolerance, verdict):
         ({"requires": ["no-such-package"]}, "skip", "no-such-package"),
         ({"requires": ["numpy<1"]}, "skip", "numpy<1 is required"),
         ({"todo": "choose the shapes"}, "skip", "choose the shapes"),
+        ({"library": "torch", "code": "import torch\nmodel = torch.nn.Linear(5, 2)"}, "invalid", "from build()"),
         ({"code": "def model(x):\n    return 'text'"}, "invalid", "output is a str"),
         ({"code": "def model(x):\n    x * 2"}, "invalid", "returned no array"),
         ({"code": "def prepare():\n    return {}\ndef model(y):\n    return y"}, "invalid", "'y'"),
@@ -238,3 +239,7 @@ def test_rounding_noise_between_large_elements_is_no_fault(judge, init):
     """
     result = judge(code, inputs={"x": {"shape": [36], "init": init}}, gradient=False)
     assert result.verdict == "pass", result
+
+
+def test_todo_false_is_no_draft(judge):
+    assert judge(todo=False).verdict == "pass"

@@ -47,5 +47,7 @@ def _retell(detail: ErrorDetails) -> str:
     if detail["type"] == "model_type" and location:
         keys = ", ".join(_SECTIONS[location[0]].model_fields)
         return f"found {brief(detail['input'])}; expected a mapping with keys from: {keys}"
+    if location == ("code",):
+        return f"found {brief(detail['input'])}; expected text: write `code: |`, and indent the code below it"
     wanted = detail["msg"].replace("Input should be", "expected").replace("dictionary", "mapping")
     return f"found {brief(detail['input'])}; {wanted.partition(', unable to')[0]}"

@@ -46,6 +46,10 @@ def library_name(value: Any) -> str:
     return word
 
 
+def _unless_false(value: Any) -> Any:
+    return None if switch_word(value) is False else value
+
+
 def _init(value: Any) -> tuple[str, float, float]:
     kind, numbers = next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, None)
     kind = str(kind).lower()
@@ -200,7 +204,9 @@ class Spec(Section):
         ),
     ] = None
     matrix: dict[str, Data] = Field({}, description="One case per combination; a value $name is replaced")
-    todo: Text | None = Field(None, description="Marks an unfinished draft, which is skipped")
+    todo: Annotated[Text | None, BeforeValidator(_unless_false)] = Field(
+        None, description="Marks an unfinished draft, which is skipped"
+    )
     expect: Annotated[list[Expect], BeforeValidator(listed, json_schema_input_type=list[Expect] | Expect)] = []
 
 

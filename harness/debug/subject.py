@@ -32,9 +32,16 @@ def failing_run(engine: Engine, case: Case, verb: str) -> Result:
     return result
 
 
-def refuse_overwriting(case: Case, *outputs: Path) -> None:
+def refuse_overwriting(case: Case, opening: str, *outputs: Path) -> None:
+    """Only earlier output may be replaced, which the `opening` of the first file tells."""
     names = [*(item.file for item in case.spec.inputs.values()), *(case.spec.command or ())]
     read = [case.path, case.code_path, *(case.path.parent / name for name in names if name)]
     for out in filter(os.path.exists, outputs):
         if any(os.path.exists(path) and out.samefile(path) for path in read):
             raise UsageError(f"{out} belongs to the case, and would be lost; choose another --out")
+        if out.stat().st_size and not _opens_with(outputs[0], opening):
+            raise UsageError(f"{out} exists, and this command did not write it; remove it, or choose another --out")
+
+
+def _opens_with(file: Path, opening: str) -> bool:
+    return file.is_file() and file.read_bytes().startswith(opening.encode())

@@ -11,6 +11,7 @@ from harness.judge.diffs import all_identical
 from harness.judge.escalation import Escalation
 from harness.judge.outcome import Outcome
 from harness.judge.tf32 import TF32_EPSILON
+from harness.judge.updates import check_updates
 from harness.worker.numbers import EPSILON, Arrays, widen
 
 _RANDOM = (
@@ -44,7 +45,11 @@ class Comparer:
             escalation = Escalation(ours, self.trial.rerun(side, subject, ours, forward_only), self.floor)
             if excuse_tf32 and subject.target.device == "gpu" and "tf32" in self.trial.switches:
                 escalation = replace(escalation, tf32="refused" if self.spec.precision == "float32" else "allowed")
-            run = self._run_of(escalation.compare(theirs), ours, theirs)
+            comparison = escalation.compare(theirs)
+            if comparison.ok and not self.floor:
+                tf32 = escalation.tf32 != "absent"
+                comparison = check_updates(comparison, self.trial.arrays, ours, theirs, escalation.rerun, tf32)
+            run = self._run_of(comparison, ours, theirs)
         self._recent = [*self._recent[-3:], ((subject, excuse_tf32), run)]
         return run
 

@@ -98,11 +98,12 @@ def locate(diff: Diff, pair: Pair, wrong: np.ndarray, exact: np.ndarray | None) 
     diff.reference, diff.candidate = _value(pair.reference, worst), _value(pair.candidate, worst)
     if exact is not None and exact.shape == pair.reference.shape:
         diff.exact = _value(exact, worst)
-        truth = _as_floats(exact)[worst]
-        ours, theirs = (_distance(side[worst], truth) for side in (reference, candidate))
-        diff.nearer = "reference" if ours < theirs else "candidate" if theirs < ours else "both"
+        # Over all that differ, and by a clear margin: a referee with other random numbers is far from both.
+        truth = _as_floats(exact)[wrong]
+        ours, theirs = (_distance(side[wrong], truth) for side in (reference, candidate))
+        diff.nearer = "reference" if 2 * ours < theirs else "candidate" if 2 * theirs < ours else "both"
     largest = float(distance.max())
-    if math.isfinite(largest):
+    if 0 < largest < math.inf:  # huge integers may differ by less than a float can tell
         magnitude = np.abs(reference[pair.finite])
         # Split between the two terms, so that neither a large element nor a zero needs an absurd figure.
         usual = float(magnitude.mean()) if magnitude.size else 0.0
@@ -130,10 +131,10 @@ def _as_floats(array: np.ndarray) -> np.ndarray:
     return flat if is_inexact(flat) else flat.astype(np.float64)
 
 
-def _distance(value: complex, truth: complex) -> float:
-    if value == truth or (np.isnan(value) and np.isnan(truth)):
-        return 0.0
-    return float(np.nan_to_num(abs(value - truth), nan=np.inf, posinf=np.inf))
+def _distance(values: np.ndarray, truth: np.ndarray) -> float:
+    with np.errstate(all="ignore"):
+        apart = ~((values == truth) | (np.isnan(values) & np.isnan(truth)))
+        return float(np.nan_to_num(np.abs(values - truth)[apart], nan=np.inf, posinf=np.inf).sum())
 
 
 def _value(array: np.ndarray, index: int) -> Value:

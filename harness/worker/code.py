@@ -73,6 +73,8 @@ def arguments_for(function: Callable[..., Any], offered: Mapping[str, Any], spar
     label = getattr(function, "__name__", "model")
     if not callable(function):
         raise CaseMistake(f"expected a function, and found {type(function).__name__}")
+    if hasattr(function, "named_parameters") and list(function.named_parameters()):
+        raise CaseMistake(f"expected a function, and found a {type(function).__name__}; return a module from build()")
     chosen = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:

@@ -21,6 +21,7 @@ def command(
 
     from harness.case.loader import load_one
     from harness.debug.export import export
+    from harness.debug.export.script import OPENING
     from harness.debug.subject import first_run, refuse_overwriting
     from harness.engine.engine import Engine
     from harness.engine.options import Options
@@ -30,7 +31,7 @@ def command(
     if out.suffix == ".md" or out.is_dir():
         raise UsageError(f"--out is {out}; name a Python file, such as repro.py")
     loaded, markdown = load_one(case), out.with_suffix(".md")
-    refuse_overwriting(loaded, out, markdown)
+    refuse_overwriting(loaded, OPENING, out, markdown)
     with Engine(Options(candidate=candidate.choice)) as engine:
         result = first_run(engine, loaded)
         script, issue = export(engine, loaded, result, out.name)

@@ -28,7 +28,7 @@ def command(
     from harness.case.loader import load_one
     from harness.debug.export.sources import read_sources
     from harness.debug.shrink import shrink
-    from harness.debug.shrink.output import companions, write_case
+    from harness.debug.shrink.output import OPENING, companions, write_case
     from harness.debug.subject import failing_run, refuse_overwriting
     from harness.engine.engine import Engine
     from harness.engine.options import Options
@@ -40,7 +40,7 @@ def command(
     if not is_case_file(out) or out.is_dir():
         raise UsageError(f"--out is {out}; name a .yaml file")
     started, loaded = time.monotonic(), load_one(case)
-    refuse_overwriting(loaded, out)
+    refuse_overwriting(loaded, OPENING, out)
     companions(loaded, out.parent)  # a clash is better found before the search
 
     def progress(line: str) -> None:

@@ -36,6 +36,8 @@ class Plan:
     timed: bool
     forbid_host_reads: bool
     prove_placement: bool
+    # The model spends its own graph, so the gradients that it leaves are its results.
+    own_backward: bool
 
 
 def plan_for(case: Case, result: Result, device: Device, text: str) -> Plan:
@@ -79,6 +81,7 @@ def plan_for(case: Case, result: Result, device: Device, text: str) -> Plan:
         and subject[1] == "gpu"
         and (failure is None or failure.mode == "scalar_indexing"),
         prove_placement="is not on the GPU" in message,
+        own_backward="own_backward" in notes,
     )
 
 

@@ -24,6 +24,7 @@ from harness.words import Device, UsageError
 from harness.worker import numbers
 from harness.worker.script import SWITCHES
 
+OPENING = '"""Shows one failure.'
 _STANDARD_MODULES = """
     atexit base64 contextlib dataclasses faulthandler inspect multiprocessing os pathlib pickle random shutil
     signal subprocess sys tempfile types warnings zlib

@@ -18,6 +18,8 @@ from harness.debug.subject import refuse_overwriting
 from harness.judge.diffs import identical
 from harness.words import UsageError
 
+OPENING = "# Shrunk from "
+
 
 def companions(case: Case, folder: Path) -> dict[Path, bytes]:
     """Copies of the files that the case finds by its own folder, where they are not there already."""
@@ -52,7 +54,7 @@ def write_case(sketch: Sketch, out: Path) -> None:
         data["file"] = from_new_folder(case.spec.file)
     if data.pop("expect", None) and (expects := _expects(sketch)):
         data["expect"] = expects[0] if len(expects) == 1 else expects
-    refuse_overwriting(case, out, *arrays)
+    refuse_overwriting(case, OPENING, out, *arrays)
     text = f"{comment(f'Shrunk from {case.id}.')}\n{dump_yaml(data)}"
     for path, content in {**copies, **arrays, out: text.encode()}.items():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,59 @@
+"""Catches a training step that is lost or reversed, and so small that it hides in the rounding of its weights."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from harness.judge.allowance import Finding
+from harness.judge.compare import Comparison
+from harness.judge.diffs import diff_of
+from harness.judge.pair import Pair
+from harness.judge.probe import Probe, Rerun
+from harness.worker.numbers import EPSILON, Arrays, dtype_name, widen
+
+# In units of the weight's rounding: a smaller step is no step to speak of.
+_CLEAR = 8
+# Adam's step turns round with a gradient's sign, so a few weights prove nothing.
+_FEWEST = 4
+_NOTE = "update: the weights agree nearly to rounding, but most of the step that changed them is wrong"
+
+
+@np.errstate(all="ignore")
+def check_updates(
+    comparison: Comparison, before: Arrays, reference: Arrays, candidate: Arrays, rerun: Rerun, tf32: bool
+) -> Comparison:
+    """`comparison`, with each state failed whose change is wrong. `before` holds the weights as `module...`."""
+    wrong = {}
+    for diff in comparison.diffs:
+        name, weight = diff.name, "module" + diff.name.removeprefix("state")
+        if not (diff.ok and diff.error and name.startswith("state") and weight in before):
+            continue
+        start, ours = widen(before[weight]), reference[name]
+        if start.shape != ours.shape or EPSILON[dtype_name(ours)] > EPSILON["float32"]:
+            continue
+        step = np.abs(widen(ours) - start)
+        clear = step > _CLEAR * EPSILON[dtype_name(ours)] * np.abs(start)
+        if not _mostly(clear, _off(ours, candidate[name], step / 2)):
+            continue
+        # Where a gradient is zero in truth, its step is noise, which neither of these repeats.
+        exact = (rerun(Probe("reference", float64=True)) or {}).get(name)
+        moved = (rerun(Probe("reference", units=2, seed=1)) or {}).get(name)
+        without = (rerun(Probe("candidate", tf32_off=True)) or {}).get(name) if tf32 else candidate[name]
+        if exact is None or moved is None or without is None:
+            continue
+        if any(other.shape != ours.shape for other in (exact, moved, without)):
+            continue
+        steady = ~_off(ours, exact, step / 4) & ~_off(ours, moved, step / 2)
+        if _mostly(clear, steady & _off(ours, without, step / 2)):
+            wrong[name] = diff_of(name, Pair(ours, candidate[name]), Finding(False, "update"), exact)
+    if not wrong:
+        return comparison
+    return replace(comparison, diffs=[wrong.get(diff.name, diff) for diff in comparison.diffs], notes=[_NOTE])
+
+
+def _off(ours: np.ndarray, theirs: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    return np.asarray(np.abs(widen(theirs) - widen(ours)) > limit)
+
+
+def _mostly(among: np.ndarray, marked: np.ndarray) -> bool:
+    return bool(among.sum() >= _FEWEST and marked[among].mean() > 0.75)
