@@ -11,7 +11,7 @@ from harness.case.case import Case
 from harness.case.discovery import bundled_folder
 from harness.engine.engine import Engine
 from harness.judge.result import Result
-from harness.report.record import Report
+from harness.report.record import read_report
 
 
 def run_batch(engine: Engine, task: tuple[Case, int]) -> list[tuple[Result, int]]:
@@ -32,7 +32,7 @@ def main() -> int:
     given = parser.parse_args()
     cases = [case for case in load_cases(bundled_folder()) if not case.spec.expect and given.k in case.id]
     if given.durations:
-        seconds = {r.id: r.seconds for r in Report.model_validate_json(given.durations.read_bytes()).results}
+        seconds = {r.id: r.seconds for r in read_report(given.durations).results}
         cases.sort(key=lambda case: -seconds.get(case.id, 0))
     passed: Counter[str] = Counter()
     for batch in spread(run_batch, [(case, given.runs) for case in cases for _ in range(given.batches)], given):

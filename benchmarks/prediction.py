@@ -4,7 +4,6 @@ Exits 1 if fewer than 60% of the GPU-only errors are foreseen, or if any predict
 """
 
 import argparse
-import json
 import os
 import sys
 from pathlib import Path
@@ -12,14 +11,10 @@ from pathlib import Path
 from harness.case.loader import load_cases
 from harness.engine.engine import Engine
 from harness.engine.options import Options
-from harness.judge.result import Result
+from harness.report.record import read_report
 
 TARGET = 0.6
 CORPUS = Path(__file__).parent.parent / "cases"
-
-
-def read(report: Path) -> list[Result]:
-    return [Result(**entry) for entry in json.loads(report.read_bytes())["results"]]
 
 
 def main() -> int:
@@ -29,9 +24,9 @@ def main() -> int:
     parser.add_argument("--python", type=Path, help="the interpreter of the environment under test")
     parser.add_argument("--no-gpu-report", type=Path, help="take the predictions from here, and run nothing")
     arguments = parser.parse_args()
-    real = {result.id: result for result in read(arguments.gpu_report)}
+    real = {result.id: result for result in read_report(arguments.gpu_report).results}
     if arguments.no_gpu_report:
-        results = [result for result in read(arguments.no_gpu_report) if result.id in real]
+        results = [result for result in read_report(arguments.no_gpu_report).results if result.id in real]
     else:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
         with Engine(Options(python=arguments.python)) as engine:

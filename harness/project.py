@@ -24,7 +24,12 @@ class Project:
         return [str(path) for path in self.cases] or ["cases" if os.path.isdir("cases") else str(bundled_folder())]
 
 
-def parse_fail_on(text: str) -> frozenset[FailOn]:
+def read_fail_on(option: str | None) -> frozenset[FailOn]:
+    """What the option says, or without it, the project."""
+    return read_project().fail_on if option is None else _parse_fail_on(option)
+
+
+def _parse_fail_on(text: str) -> frozenset[FailOn]:
     words = frozenset(text.lower().replace(",", " ").split())
     for word in words - set(get_args(FailOn)):
         raise UsageError(f"fail-on: found {word!r}; {choices(word, get_args(FailOn))}")
@@ -51,5 +56,5 @@ def read_project(start: Path | None = None) -> Project:
     return Project(
         cases=[file.parent / name for name in values.get("cases", [])],
         pythonpath=[file.parent / name for name in values.get("pythonpath", [])],
-        fail_on=parse_fail_on(",".join(values["fail-on"])) if "fail-on" in values else Project.fail_on,
+        fail_on=_parse_fail_on(",".join(values["fail-on"])) if "fail-on" in values else Project.fail_on,
     )

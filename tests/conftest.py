@@ -56,6 +56,12 @@ def cpu_engine():
         yield engine
 
 
+@pytest.fixture(scope="module")
+def engine():
+    with Engine(Options(candidate="cpu", pythonpath=())) as engine:
+        yield engine
+
+
 @pytest.fixture
 def judge(cpu_engine, write_case):
     """Write a case and run it with the candidate on the CPU."""

@@ -12,8 +12,6 @@ from harness.case.loader import load_one
 from harness.case.strict_yaml import dump_yaml
 from harness.debug.explain import explain
 from harness.debug.explain.first_difference import first_difference
-from harness.engine.engine import Engine
-from harness.engine.options import Options
 
 ROOT = Path(__file__).parents[1]
 TORCH_NETWORK = """\
@@ -122,12 +120,6 @@ DIFFERENCES = {
     ),
     "nnx": ({"library": "jax", "code": NNX_NETWORK}, "forward of module.layers.2 (Odd): mul"),
 }
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with Engine(Options(candidate="cpu", pythonpath=())) as engine:
-        yield engine
 
 
 def written(folder, **data):

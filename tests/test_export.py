@@ -15,8 +15,6 @@ from harness.case.loader import load_cases, load_one
 from harness.case.strict_yaml import dump_yaml
 from harness.debug.export import attach
 from harness.debug.export.script import write_script
-from harness.engine.engine import Engine
-from harness.engine.options import Options
 from harness.judge.result import Result
 from harness.worker.numbers import narrow
 
@@ -115,12 +113,6 @@ FAILURES = {
         "grad.x: 1 of 1",
     ),
 }
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with Engine(Options(candidate="cpu", pythonpath=())) as engine:
-        yield engine
 
 
 def written(folder, data):

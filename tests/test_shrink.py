@@ -20,12 +20,6 @@ from harness.engine.options import Options
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.fixture(scope="module")
-def engine():
-    with Engine(Options(candidate="cpu", pythonpath=())) as engine:
-        yield engine
-
-
 def written(folder, inputs, condition, value="x", fault="raise ValueError('fault')", top="", **keys):
     names = ", ".join([*inputs, *keys.get("matrix", ()), *["module"] * ("def build" in top)])
     code = (

@@ -10,9 +10,10 @@ from harness.judge.compare import Comparison, allowance_notes, repeats, within_t
 from harness.judge.diffs import all_identical
 from harness.judge.escalation import Escalation
 from harness.judge.outcome import Outcome
+from harness.judge.pair import floor_for
 from harness.judge.tf32 import TF32_EPSILON
 from harness.judge.updates import check_updates
-from harness.worker.numbers import EPSILON, Arrays, widen
+from harness.worker.numbers import Arrays, widen
 
 _RANDOM = (
     "random: the model drew random numbers, which differ between devices; "
@@ -25,7 +26,7 @@ class Comparer:
 
     def __init__(self, trial: Trial) -> None:
         self.trial, self.spec = trial, trial.case.spec
-        self.floor = EPSILON[self.spec.precision] if self.spec.precision in ("float16", "bfloat16") else 0.0
+        self.floor = floor_for(self.spec.precision)
         # Retries mostly repeat their results to the bit, and a comparison may take a dozen further runs.
         self._recent: list[tuple[object, Run]] = []
 

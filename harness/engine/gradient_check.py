@@ -34,8 +34,7 @@ def check_gradient(trial: Trial, side: Side, outcome: Outcome) -> Comparison:
         return Comparison([], [f"gradient_unchecked: it has no float64 form: {gist(measured.message)[:200]}"])
     diffs = {name: slope_diff(name, table) for name, table in measured.results.items()}
     # The float64 gradient is right, so one that is far from it is wrong at its own precision.
-    probe = Probe("candidate" if side.target.is_candidate else "reference", float64=True)
-    exact = trial.rerun(side, side, outcome.results)(probe) or {}
+    exact = trial.rerun(side, side, outcome.results)(Probe(side.role, float64=True)) or {}
     diffs.update({diff.name: diff for diff in strays(outcome.results, exact)})
     unclear = [name for name, diff in diffs.items() if not diff.checked]
     note = f"gradient_unchecked: finite differences are unsteady for {', '.join(unclear[:4])}"

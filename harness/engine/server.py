@@ -102,7 +102,7 @@ class Server:
         return self._ask({"do": "packages"})
 
     def wants(self, text: str) -> set[str]:
-        """The backend's words in `text` that call for slow imports."""
+        """The backend's words for the slow imports that `text` calls for, or that an earlier case needed."""
         words = self.greeting().get("preload", ()) if self.may_preload else ()
         return {word for word in words if word in text or word in self.needed}
 

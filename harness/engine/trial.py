@@ -12,6 +12,7 @@ from harness.case.errors import shown
 from harness.engine.gpus import turn_on
 from harness.engine.pool import Pool, Target
 from harness.engine.worker import Worker
+from harness.judge.diffs import weights_behind
 from harness.judge.failures import Tagger
 from harness.judge.outcome import Outcome
 from harness.judge.probe import Probe, Rerun
@@ -139,7 +140,7 @@ class Trial:
 
     def completed(self, results: Arrays, other: Arrays) -> Arrays:
         """`results`, with the first value of any state that only `other` has changed."""
-        unchanged = {name: "module" + name[len("state") :] for name in other if name.partition(".")[0] == "state"}
+        unchanged = weights_behind(other)
         added = {
             name: self.arrays[key] for name, key in unchanged.items() if name not in results and key in self.arrays
         }

@@ -120,6 +120,11 @@ def in_order(names: Iterable[str]) -> list[str]:
     return sorted(dict.fromkeys(names), key=lambda name: rank.get(name.partition(".")[0], 0))
 
 
+def weights_behind(names: Iterable[str]) -> dict[str, str]:
+    """For each result that is changed state, the name of the weight that it started as."""
+    return {name: "module" + name.removeprefix("state") for name in names if name.partition(".")[0] == "state"}
+
+
 def _described(name: str, array: np.ndarray, **fields: object) -> Diff:
     return Diff.model_validate(
         {"name": name, "shape": array.shape, "dtype": dtype_name(array), "size": array.size, **fields}

@@ -48,6 +48,11 @@ def limits_for(epsilon: float) -> Limits:
     return _COARSE if epsilon > EPSILON["float32"] else _FINE if epsilon > EPSILON["float64"] else _DOUBLE
 
 
+def floor_for(precision: str) -> float:
+    """The rounding that a case's `precision` accepts, where that is coarser than float32's."""
+    return EPSILON[precision] if precision in ("float16", "bfloat16") else 0.0
+
+
 def size_of(magnitudes: np.ndarray) -> tuple[float, float]:
     """Root mean square and maximum, without overflow or underflow in the squares."""
     largest = float(magnitudes.max(initial=0.0))

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.judge.allowance import Finding
 from harness.judge.compare import Comparison
-from harness.judge.diffs import diff_of
+from harness.judge.diffs import diff_of, weights_behind
 from harness.judge.pair import Pair
 from harness.judge.probe import Probe, Rerun
 from harness.worker.numbers import EPSILON, Arrays, dtype_name, widen
@@ -24,9 +24,8 @@ def check_updates(
 ) -> Comparison:
     """`comparison`, with each state failed whose change is wrong. `before` holds the weights as `module...`."""
     wrong = {}
-    for diff in comparison.diffs:
-        name, weight = diff.name, "module" + diff.name.removeprefix("state")
-        if not (diff.ok and diff.error and name.startswith("state") and weight in before):
+    for name, weight in weights_behind(diff.name for diff in comparison.diffs if diff.ok and diff.error).items():
+        if weight not in before:
             continue
         start, ours = widen(before[weight]), reference[name]
         if start.shape != ours.shape or EPSILON[dtype_name(ours)] > EPSILON["float32"]:

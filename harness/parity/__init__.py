@@ -17,7 +17,7 @@ from harness.engine.options import Options
 from harness.judge.result import Result
 from harness.parity.case_file import write_case
 from harness.plugin import chosen
-from harness.project import parse_fail_on, read_project
+from harness.project import read_fail_on
 from harness.report.describe import describe_skip
 from harness.report.exits import happenings
 from harness.report.terminal import explain_result
@@ -52,7 +52,7 @@ def assert_parity(
         path = write_case(Path(folder), function, args, {"library": library, **keys})
         pythonpath = tuple(Path(entry) for entry in sys.path if entry and "-packages" not in entry)
         result = _engine(candidate or chosen("candidate") or "auto", pythonpath).run(load_one(str(path)))
-    fail_on = read_project().fail_on if chosen("fail-on") is None else parse_fail_on(chosen("fail-on"))
+    fail_on = read_fail_on(chosen("fail-on"))
     if happenings(result) & {"fail", "flaky", "invalid", *fail_on}:
         # Without the lines that point at the case file, which is gone.
         raise AssertionError(

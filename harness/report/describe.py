@@ -34,8 +34,10 @@ def describe_result(result: Result) -> str:
 
 def describe_skip(result: Result) -> str:
     """pytest's reason for a result that is `skip` or `unverified`."""
-    foreseen = [f"predicted: {describe_tags(p)}: {shorten(p.message, 200)}" for p in filter(None, [result.predicted])]
-    return printable(f"{result.verdict}: {'; '.join([*foreseen, *result.notes])}")
+    reasons = list(result.notes)
+    if predicted := result.predicted:
+        reasons.insert(0, f"predicted: {describe_tags(predicted)}: {shorten(predicted.message, 200)}")
+    return printable(f"{result.verdict}: {'; '.join(reasons)}")
 
 
 def describe_diff(diff: Diff, device: str) -> str:

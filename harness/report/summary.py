@@ -10,6 +10,7 @@ from harness.report.overview import (
     gpu_caveat,
     group_by_signature,
     headline,
+    is_foreseen,
     is_incomplete,
     is_new,
     is_old,
@@ -54,7 +55,7 @@ def _blocks(report: Report) -> Iterator[str]:
         "Predicted to fail on a GPU": [
             f"{markdown_code(r.id)}: {markdown_text(describe_tags(r.predicted))}"
             for r in results
-            if r.predicted and not r.predicted_known
+            if r.predicted and is_foreseen(r)
         ],
     }
     for title, items in lists.items():

@@ -10,7 +10,7 @@ import pytest
 
 from harness.case.schema import library_name
 from harness.engine.options import Options
-from harness.project import parse_fail_on, read_project
+from harness.project import read_fail_on
 from harness.words import FailOn, UsageError
 
 
@@ -70,7 +70,7 @@ def read_settings(config: pytest.Config) -> Settings:
         durations=path("durations"),
         baseline=path("baseline"),
         history=path("history"),
-        fail_on=read_project().fail_on if option("fail-on") is None else parse_fail_on(option("fail-on")),
+        fail_on=read_fail_on(option("fail-on")),
         explain=bool(option("explain")),
     )
 

@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Merge shards, or recover a killed run, and render the reports again."""
     from harness.cli.console import RunConsole
-    from harness.project import parse_fail_on, read_project
+    from harness.project import read_fail_on
     from harness.report.exits import exit_code
     from harness.report.finish import finish_report
     from harness.report.history import History
@@ -29,7 +29,7 @@ def command(
     from harness.report.merge import copy_files, merge
     from harness.report.record import read_report
 
-    failing = read_project().fail_on if fail_on is None else parse_fail_on(fail_on)
+    failing = read_fail_on(fail_on)
     earlier = read_report(baseline) if baseline else None
     parts = [recover(source) for source in sources]
     folders = [source if source.is_dir() else source.parent for source in sources]

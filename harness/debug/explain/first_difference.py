@@ -5,8 +5,8 @@ from typing import Any
 
 from harness.case.case import Case
 from harness.engine.engine import Engine
+from harness.judge.pair import floor_for
 from harness.judge.result import Result
-from harness.worker.numbers import EPSILON
 
 _FLAKY_TRIES = 10
 _TF32_NOTES = ("tf32_refused", "beyond_tf32")
@@ -19,11 +19,10 @@ def first_difference(engine: Engine, case: Case, result: Result) -> str | None:
     if candidate is None or failure is None or spec.reference is not True:
         return None
     cpu, candidate = replace(cpu, compiled=False), replace(candidate, compiled=False)
-    floor = EPSILON[spec.precision] if spec.precision in ("float16", "bfloat16") else 0.0
     job: dict[str, Any] = {
         "purpose": "first difference",
         "task": "first_difference",
-        "task_options": {"library": spec.library, "floor": floor},
+        "task_options": {"library": spec.library, "floor": floor_for(spec.precision)},
         "forbid_host_reads": False,
         **({"gradient": None} if failure.phase != "gradient" else {}),
     }

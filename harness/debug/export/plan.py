@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.case.case import Case
+from harness.debug.recurrence import runs_needed
 from harness.judge.result import Diff, Result
 from harness.words import Device
 
@@ -101,8 +102,7 @@ def _repeats(result: Result, unsteady: bool) -> int:
     rate = result.flakiness.signatures.get(result.failure.signature) if result.failure else None
     if rate is None or rate.failures == rate.runs:
         return _FEWEST_REPEATS if unsteady else 1
-    needed = math.ceil(math.log(0.01) / math.log1p(-rate.rate_low))
-    return max(_FEWEST_REPEATS, min(_MOST_REPEATS, needed))
+    return max(_FEWEST_REPEATS, runs_needed(rate.rate_low, 0.01, _MOST_REPEATS))
 
 
 def _tolerance(case: Case, diff: Diff, unsteady: bool) -> tuple[float, float]:

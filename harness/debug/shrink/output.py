@@ -18,7 +18,8 @@ from harness.debug.subject import refuse_overwriting
 from harness.judge.diffs import identical
 from harness.words import UsageError
 
-OPENING = "# Shrunk from "
+_HEADING = "Shrunk from"
+OPENING = comment(_HEADING) + " "
 
 
 def companions(case: Case, folder: Path) -> dict[Path, bytes]:
@@ -55,7 +56,7 @@ def write_case(sketch: Sketch, out: Path) -> None:
     if data.pop("expect", None) and (expects := _expects(sketch)):
         data["expect"] = expects[0] if len(expects) == 1 else expects
     refuse_overwriting(case, OPENING, out, *arrays)
-    text = f"{comment(f'Shrunk from {case.id}.')}\n{dump_yaml(data)}"
+    text = f"{comment(f'{_HEADING} {case.id}.')}\n{dump_yaml(data)}"
     for path, content in {**copies, **arrays, out: text.encode()}.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
