@@ -46,6 +46,18 @@ def test_it_costs_one_case(judge, statement, mode, words):
     assert judge().verdict == "pass"
 
 
+def test_a_reference_that_dies_with_the_candidates_server_is_not_blamed(judge):
+    code = """
+        import os, signal, time
+        def model(x, target):
+            if target.role == "candidate":
+                os.kill(os.getppid(), signal.SIGKILL)
+            time.sleep(0.5)
+            return x
+    """
+    assert tags(judge(code)) == ("fail", "crash", "candidate", "forward")
+
+
 def test_a_crash_names_its_line(judge):
     assert judge(on_candidate("ctypes.string_at(0)")).failure.location.endswith(".yaml:9")
 

@@ -148,6 +148,9 @@ class Policy:
         return worker
 
     def _assess(self, outcome: Outcome | None) -> None:
+        # The two sides share a server, so the candidate may have taken the reference down with it.
+        if outcome and self._reference and self._reference.outcome.kind == "server_lost":
+            self._renew_reference(fresh=True)
         run = self.assessor.assess(self._reference, outcome)
         self.runs.append(run)
         if run.failures and self.candidate:

@@ -193,6 +193,8 @@ class Worker:
             outcome.ending, outcome.message = "timed_out", f"no result within the timeout of {timeout:g} s"
         else:
             outcome.ending, outcome.message = "crashed", _ending(status, "the worker")
+            if status is None:
+                outcome.kind = "server_lost"
         outcome.output = self._output.text()
         return outcome
 

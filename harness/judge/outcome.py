@@ -12,7 +12,7 @@ class Outcome:
     ending: Literal["returned", "raised", "crashed", "timed_out"]
     phase: Phase = "build"
     results: Arrays = field(default_factory=dict)
-    # Why it did not return. `kind` is error, mistake, placement, exit, script, start or oom_kill.
+    # Why it did not return. `kind` is error, mistake, placement, exit, script, start, oom_kill or server_lost.
     kind: str = ""
     message: str = ""
     trace: str = ""
