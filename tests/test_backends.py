@@ -23,6 +23,15 @@ BUILDS = {
             rngs = nnx.Rngs(os.getpid())
             return nnx.Sequential(nnx.BatchNorm(5, rngs=rngs), nnx.Linear(5, 2, rngs=rngs))
     """,
+    "nnx and an array": """
+        import os, numpy as np
+        from flax import nnx
+        def build():
+            scale = np.random.default_rng().random(2, "f4")
+            return {"net": nnx.Linear(5, 2, rngs=nnx.Rngs(os.getpid())), "scale": scale}
+        def model(module, x):
+            return module["net"](x) * module["scale"]
+    """,
     "linen": """
         import flax.linen as nn
         def build():
@@ -84,6 +93,7 @@ def arrays(cpu_engine, write_case):
         ("cupy", "tree", {"grad.module.layers.0"}),
         ("jax", "tree", {"grad.module.layers.0"}),
         ("jax", "nnx", {"grad.module.layers.1.kernel", "state.layers.0.mean"}),
+        ("jax", "nnx and an array", {"grad.module.net.kernel", "grad.module.scale"}),
         ("jax", "linen", {"grad.module.layers_1.kernel", "state.batch_stats.layers_0.mean"}),
         ("jax", "linen pair", {"grad.module.kernel"}),
         ("jax", "equinox", {"grad.module.weight"}),

@@ -102,6 +102,17 @@ FAILURES = {
         },
         "grad.x: ",
     ),
+    "array beside an NNX module": (
+        {
+            "library": "jax",
+            "inputs": X,
+            "code": FAULTY + "import jax\nfrom flax import nnx\n"
+            "def build(): return nnx.Linear(4, 4, rngs=nnx.Rngs(0)), jax.numpy.ones(4)\n"
+            "def model(module, x, target):\n    net, scale = module\n"
+            "    return net(x) * (scale + faulty(target) * (scale - jax.lax.stop_gradient(scale)))\n",
+        },
+        "grad.module.1: ",
+    ),
     "jax compiled against eager": (
         {
             "library": "jax",

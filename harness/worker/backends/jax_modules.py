@@ -50,9 +50,9 @@ def adopt(built: Any, program: Program) -> Adopted:
     if linen and isinstance(built, (tuple, list)) and len(built) == 2 and isinstance(built[0], linen.Module):
         return _linen(built[0], built[1], program)
     if nnx:
-        leaves = jax.tree_util.tree_leaves(built, is_leaf=lambda node: isinstance(node, nnx.Module))
-        if any(isinstance(leaf, nnx.Module) for leaf in leaves):
-            return _nnx(nnx, built)
+        parts = jax.tree_util.tree_leaves(built, is_leaf=lambda node: isinstance(node, (nnx.Module, nnx.Variable)))
+        if any(isinstance(part, nnx.Module) for part in parts):
+            return _nnx(nnx, built, [part for part in parts if not isinstance(part, nnx.Variable) and _is_weight(part)])
     form = Form(built)
     return Adopted(form, form.weights, list(form.weights))
 
@@ -70,13 +70,16 @@ def _is_weight(leaf: Any) -> bool:
     return isinstance(leaf, (jax.Array, np.ndarray, jax.ShapeDtypeStruct)) and not is_key(leaf)
 
 
-def _nnx(nnx: Any, built: Any) -> Adopted:
+def _nnx(nnx: Any, built: Any, beside: list[Any]) -> Adopted:
+    """The arrays `beside` the modules are parameters too, as they are in a tree without modules."""
+
     def without_value(path: Sequence[Any]) -> Sequence[Any]:
         return [key for key in path if getattr(key, "name", None) not in ("value", "raw_value")]
 
     graph, state = nnx.split(built)
     form = Form(state, lambda tree: nnx.merge(graph, tree), nnx.state, without_value)
-    return Adopted(form, form.weights, list(form.named(nnx.state(built, nnx.Param))))
+    parameters = nnx.state(built, (nnx.Param, lambda _, value: any(value is array for array in beside)))
+    return Adopted(form, form.weights, list(form.named(parameters)))
 
 
 def _linen(module: Any, variables: Any, program: Program) -> Adopted:
