@@ -24,6 +24,12 @@ class Project:
         return [str(path) for path in self.cases] or ["cases" if os.path.isdir("cases") else str(bundled_folder())]
 
 
+def import_folders(case: Path) -> list[Path]:
+    """From the project that holds the case, wherever it is run from, and then from the current one."""
+    projects = read_project(case.resolve().parent), read_project()
+    return list(dict.fromkeys(folder for project in projects for folder in project.pythonpath))
+
+
 def read_fail_on(option: str | None) -> frozenset[FailOn]:
     """What the option says, or without it, the project."""
     return read_project().fail_on if option is None else _parse_fail_on(option)

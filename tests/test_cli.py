@@ -137,6 +137,18 @@ def test_nights_in_a_row(write_case, gpucompat, results):
     assert gpucompat("run", *CPU, "--last-failed").returncode == 0
 
 
+def test_a_case_imports_from_its_own_project_wherever_it_is_run_from(gpucompat, tmp_path):
+    project = tmp_path / "project"
+    (project / "src").mkdir(parents=True)
+    (project / "pyproject.toml").write_text('[tool.gpucompat]\npythonpath = ["src"]')
+    (project / "src/layers.py").write_text("def model(x):\n    return x * x")
+    (project / "own.yaml").write_text("library: cupy\ninputs: {x: {shape: [2]}}\ncode: from layers import model")
+    assert gpucompat("run", "project/own.yaml", *CPU).returncode == 0
+    (project / "pyproject.toml").write_text("[tool.gpucompat]\npythonpth = 'src'")
+    incomplete = gpucompat("run", "project", *CPU)
+    assert incomplete.returncode == 3 and "did you mean 'pythonpath'" in incomplete.stdout
+
+
 def test_a_project_sets_defaults_and_its_code_can_be_imported(gpucompat, results, tmp_path):
     for name, text in {
         "pyproject.toml": '[tool.gpucompat]\ncases = ["gpu"]\npythonpath = ["src"]\nfail-on = ["unverified"]',

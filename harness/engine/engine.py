@@ -29,7 +29,7 @@ from harness.envs.redact import redact
 from harness.judge.probe import Probe
 from harness.judge.result import Result
 from harness.judge.verdict import applies, unmet
-from harness.project import read_project
+from harness.project import import_folders
 from harness.words import CandidateChoice, Device, UsageError
 
 _MOST_THREADS = 8
@@ -44,7 +44,6 @@ class Engine:
         cards = gpus.visible_gpus() if self.device == "gpu" else []
         share = max(1, gpus.cores() // options.slots)
         self._room = min(_MOST_THREADS, max(1, gpus.room(cards, gpus.cores()) // options.slots))
-        self.pythonpath = list(read_project().pythonpath if options.pythonpath is None else options.pythonpath)
         self._pool = Pool(cards[options.slot % len(cards)].selector if cards else None, min(share, _MOST_THREADS))
         self._threads = ThreadPoolExecutor(_MOST_THREADS)
         self._environments: dict[object, str] = {}
@@ -99,7 +98,7 @@ class Engine:
     def trial(self, case: Case, **overrides: Any) -> Iterator[Trial]:
         """For tools that make single attempts of their own, on the sides that `sides` gives."""
         self._pool.close_idle()
-        trial = Trial(case, self._pool, self.pythonpath, overrides)
+        trial = Trial(case, self._pool, self.pythonpath(case), overrides)
         try:
             yield trial
         finally:
@@ -112,6 +111,9 @@ class Engine:
         reference = os.path.abspath(self.options.reference_python or python)
         cpu = Side(Target(reference, spec.library, variables, "cpu", False), compiled)
         return cpu, Side(Target(python, spec.library, variables, self.device, True), compiled) if self.device else None
+
+    def pythonpath(self, case: Case) -> list[Path]:
+        return import_folders(case.path) if self.options.pythonpath is None else list(self.options.pythonpath)
 
     def versions(self, case: Case, names: Iterable[str]) -> dict[str, str | None]:
         """The versions of distributions, as seen from inside the case's own environment."""

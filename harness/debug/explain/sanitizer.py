@@ -31,7 +31,7 @@ def sanitize(engine: Engine, case: Case, result: Result) -> str | None:
         return "compute-sanitizer is not installed; it comes with the CUDA toolkit"
     with engine.trial(case) as trial:
         script, log = trial.folder / "repro.py", trial.folder / "log"
-        script.write_text(write_script(case, result, candidate.target.device, engine.pythonpath), "utf-8")
+        script.write_text(write_script(case, result, candidate.target.device, engine.pythonpath(case)), "utf-8")
         variables = {**os.environ, **_NO_POOLS, **cache_variables(trial.folder)}
         variables["CUDA_VISIBLE_DEVICES"] = trial.pool.gpu or ""
         command = [tool, *_OPTIONS.split(), candidate.target.python, str(script)]

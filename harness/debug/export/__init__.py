@@ -14,7 +14,7 @@ __all__ = ["attach", "export"]
 
 def export(engine: Engine, case: Case, result: Result, script_name: str) -> tuple[str, str]:
     """The script and the Markdown. With no GPU here, the script is still written for one."""
-    script = write_script(case, result, engine.device or "gpu", engine.pythonpath)
+    script = write_script(case, result, engine.device or "gpu", engine.pythonpath(case))
     environment = describe_environment(engine.device, engine.packages, engine.loaded)
     return script, write_issue(case, result, environment, script, script_name)
 
