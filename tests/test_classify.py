@@ -30,7 +30,7 @@ MESSAGES = {
         "ERROR: Compiling Tuple{typeof(cudnnPoolingForward!)}: try/catch is not supported.",
         "ERROR: Mutating arrays is not supported -- called setindex!",
     ],
-    "ad_unsupported cudnn": ["the derivative for '_cudnn_rnn_backward' is not implemented."],
+    "ad_unsupported cudnn": ["RuntimeError: backward_weight can only be called in training mode", "the derivative for '_cudnn_rnn_backward' is not implemented."],
     "bad_param cudnn": ["INTERNAL: operation cudnnRNNForward failed: CUDNN_STATUS_BAD_PARAM"],
     "bad_param cublas": ["CUDA error: CUBLAS_STATUS_INVALID_VALUE when calling `cublasSgemm(handle)`"],
     "bad_param cufft": ["CuFFTError: CUFFT_INVALID_SIZE"],
@@ -44,7 +44,7 @@ MESSAGES = {
     "kernel_compile ptxas": [
         "NVRTC_ERROR_COMPILATION (6)\nptxas error   : Entry function 'k' uses too much shared data"
     ],
-    "kernel_compile triton": [
+    "kernel_compile triton": ["XlaRuntimeError: Shared memory requested (300000 b) exceeds device resources", 
         "ValueError: The Pallas Triton lowering currently requires that all operations have array "
         "arguments and results whose size is a power of 2.",
         "RuntimeError: Triton Error [CUDA]: device kernel image is invalid",
@@ -72,8 +72,11 @@ MESSAGES = {
         "RuntimeError: DefaultCPUAllocator: can't allocate memory",
         "Failed to determine best cudnn convolution algorithm\nRESOURCE_EXHAUSTED: Out of memory",
     ],
-    "device_mismatch array": ["RuntimeError: Expected all tensors to be on the same device"],
-    "environment driver": ["ImportError: libcuda.so.1: cannot open shared object file"],
+    "device_mismatch array": ["ValueError: Device cuda:3 was not found in jax.local_devices().", "RuntimeError: Expected all tensors to be on the same device"],
+    "environment ptxas": ["nvlink fatal : Input file 'a.cubin' newer than toolkit (124 vs 120)", ],
+    "environment cuda_runtime": ["Error: No CUDA Runtime library found", ],
+    "unsupported_op cublas": ["CUBLASError: the requested feature is not supported", ],
+    "environment driver": ["OSError: python: undefined symbol: cuCtxGetCurrent", "ERROR: could not load library libcuda", "ImportError: libcuda.so.1: cannot open shared object file"],
     "environment cudnn": ["Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR\nRET_CHECK failure"],
     "timeout nccl": ["Watchdog caught collective operation timeout"],
     "crash unknown": ["Fatal Python error: Segmentation fault"],
@@ -212,6 +215,13 @@ def test_wrapping_changes_nothing(width: int) -> None:
         assert classify(wrapped).component == "cudnn"
 
 
+def test_a_warning_explains_an_error_but_is_none() -> None:
+    warning = "W xla/asm_compiler.cc:232] Falling back to the CUDA driver; ptxas does not support CC 9.0\n"
+    error = "JaxRuntimeError: INTERNAL: Failed to load PTX text as a module"
+    modes = [classify(text).mode for text in (warning + error, error, warning, warning + "KeyError: 'lr'")]
+    assert modes == ["environment", "kernel_compile", "exception", "exception"]
+
+
 def test_a_rule_for_one_library_is_not_applied_to_another() -> None:
     text = "LLVM ERROR: Cannot select"
     assert [classify(text, name).component for name in ("jax", "script", "torch")] == [
@@ -252,7 +262,7 @@ def test_rules_use_the_vocabulary_and_whole_phrases(name: str) -> None:
     for rule in load_rules(name):
         assert rule.mode in get_args(Mode) and rule.component in get_args(Component)
         assert rule.says
-        for phrase in rule.says + rule.beside + rule.unless:
+        for phrase in rule.says + rule.beside + rule.unless + rule.raised_in + rule.warned:
             parts = (phrase.first, *phrase.rest)
             assert all(parts) and "|" not in "".join(parts), phrase
 

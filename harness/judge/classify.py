@@ -31,14 +31,16 @@ def apply_rules(rules: Iterable[Rule], deciding: list[Line], every: list[Line], 
     said = Passage([line.text for line in deciding])
     context = Passage([line.text for line in every if line.kind in ("message", "frame")])
     origins = Passage(raising_frames(every))
+    warnings = Passage([line.text for line in every if line.kind == "warning"])
     for rule in rules:
         # A script may use any library.
         if rule.library and library not in (rule.library, "script", None):
             continue
         line = said.find(rule.says)
-        if line is None or (rule.beside and context.find(rule.beside) is None):
+        if line is None or context.find(rule.unless) is not None:
             continue
-        if context.find(rule.unless) is not None or (rule.raised_in and origins.find(rule.raised_in) is None):
+        needs = (context, rule.beside), (origins, rule.raised_in), (warnings, rule.warned)
+        if any(phrases and passage.find(phrases) is None for passage, phrases in needs):
             continue
         naming = [line] if rule.named else native_frames(every) if rule.traced else []
         named = next(filter(None, map(named_component, naming)), None)

@@ -12,7 +12,7 @@ from harness.words import Component, Mode
 
 # The first rule that matches wins, so this order is what makes a cause beat its consequences.
 _ERROR_FILES = ("causes", "refusals", "compilers", "limits", "statuses", "symptoms", "families")
-_PHRASE_KEYS = ("says", "beside", "unless", "raised_in")
+_PHRASE_KEYS = ("says", "beside", "unless", "raised_in", "warned")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Rule:
     unless: tuple[Phrase, ...] = ()
     # If there are any, one of these must be in a frame at which an error was raised.
     raised_in: tuple[Phrase, ...] = ()
+    # If there are any, one of these must be in a warning.
+    warned: tuple[Phrase, ...] = ()
     # A component that the deciding line names replaces `component`.
     named: bool = False
     # So does one that a native stack frame names.

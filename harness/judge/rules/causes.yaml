@@ -101,6 +101,8 @@
     - CUTENSOR_STATUS_INSUFFICIENT_DRIVER
     - nvml...INTERNAL ASSERT FAILED ... driver_api.cpp
     - Can't open libnvidia-ml
+    - "((undefined symbol:|could not load symbol)) cu((Init|DriverGet|DeviceGet|Ctx|Module|MemAlloc|Launch|GetProcAddress))"
+    - ~could not load library ((libcuda|nvcuda))
 - mode: environment
   component: cuda_runtime
   says:
@@ -135,6 +137,7 @@
     - device >= 0 && device < num_gpus
     - Multiple CuPy packages are installed
     - ((Could not find|No)) ((any suitable device|CUDA devices found|CUDA-capable GPU|CUDA runtime is found|supported devices found))
+    - No CUDA Runtime library found
     - "((cuda|cuda_runtime|cuda_runtime_api|cublas_v2|cusparse|cudnn|nccl|Python)).h: No such file"
     - cannot open source file ((cuda_|vector_types|mma.h|cooperative_groups|crt/))
     - "((nvcc: not found|nvcc: command not found|nvcc was not found|nvcc not found))"
@@ -194,6 +197,13 @@
     - PTX .version ... does not support .target
     - requires ptxas version
     - ptxas ... has a ((|known ))bug that
+    - nvlink fatal ... newer than toolkit
+# XLA only warns of a ptxas that is too old, and fails later on the code that it gets instead.
+- mode: environment
+  component: ptxas
+  says: ["Failed to ((load|get)) PTX", device kernel image is invalid, a PTX JIT compilation failed,
+         Could not find the corresponding function]
+  warned: [ptxas does not support, You are using ptxas ... which is older than]
 - mode: environment
   component: xla
   says:
@@ -229,6 +239,9 @@
 - mode: kernel_compile
   component: xla
   says: [Shared memory size limit exceeded]
+- mode: kernel_compile
+  component: triton
+  says: [Shared memory requested ... exceeds device resources]
 
 # Memory that runs out in a library's own workspace, then anywhere else.
 - mode: out_of_memory

@@ -21,6 +21,9 @@
 - mode: device_fault
   component: cuda_runtime
   says: ["~((IMA|IMAs|device side assert))"]
+- mode: device_mismatch
+  component: array
+  says: ["~((end up|ends up|land|lands|live|lives|sit|sits)) on ((different|two different|the wrong)) ((devices|GPUs))"]
 - mode: crash
   component: unknown
   named: true
@@ -56,7 +59,7 @@
     - ~((different|unexpected|bad|corrupt|corrupted)) ((gradient|gradients|numbers|numerical|behavior|behaviour))
     - ~((results|result|outputs|output|values|gradients|gradient)) ... ((different|vary|varies|not the same))
     - ~((not|t)) ((match|agree))
-    - ~((less accurate|less precise|loses precision|loss of precision|precision loss|off by|numerical error))
+    - ~((less accurate|less precise|loses precision|loss of precision|precision loss|off by|off from|numerical error))
     - ~((precision|accuracy|numerical)) ((issue|issues|problem|problems))
     - ~((poor|bad|low|awful|worse)) ((accuracy|precision))
     - ~((NaN|NaNs))

@@ -26,7 +26,7 @@
   says:
     - derivative for ((_cudnn|cudnn|aten::_cudnn|aten::cudnn|aten::_scaled_dot_product_cudnn))...not implemented
     - Double backwards is not supported for CuDNN
-    - cudnn RNN backward can only be called in training mode
+    - ((cudnn RNN backward|backward_input|backward_weight)) can only be called in training mode
     - forward AD with ((_cudnn|cudnn))
 - mode: ad_unsupported
   component: autodiff
@@ -284,6 +284,7 @@
     - ((Buffer|Buffers)) passed to Execute() ... is on device
     - ((incompatible|mismatched)) devices
     - Cannot copy array to non-addressable device
+    - Device ... was not found in jax.local_devices
     - Fetching value for jax.Array that spans non-addressable
     - Input and target sharding should have the same set of devices
     - expected cupy...ndarray, got numpy.ndarray

@@ -82,6 +82,11 @@
     - cudaStreamCaptureStatusInvalidated
     - "Error: ...((used|not supported|not allowed|not permitted)) during ((|graph |stream ))capture"
 
+- mode: unsupported_op
+  component: cublas
+  says: [the requested feature is not supported]
+  beside: [CUBLASError]
+
 - mode: environment
   component: cuda_runtime
   named: true
