@@ -120,6 +120,8 @@ def test_the_reporters_frame(text: str, frame: Frame) -> None:
         (f"I thought it was CUDA out of memory.\n{TRACE}", "bad_param cudnn"),
         ("I thought it was CUDA out of memory.\nKeyError: 'lr'", "exception unknown"),
         ("The cumulative sum is wrong on the GPU.", "wrong_result unknown"),
+        ("The second rank waits in the NCCL broadcast forever.", "timeout nccl"),
+        ("INFO:xla_bridge:Unable to initialize backend 'cuda': Found cuFFT version 1, too old", "environment cufft"),
         ("On CUDA the mean is off from the true one in the second digit.", "wrong_result unknown"),
         ("After a reload the mask and the scores live on different devices.", "device_mismatch array"),
         ("Rounding 2.5 gives 3 in CuPy and 2 in NumPy.", "wrong_result unknown"),

@@ -122,7 +122,6 @@
     - CUDA.jl could not find an appropriate CUDA runtime
     - without ATen_cuda library
     - PyTorch has not been compiled with
-    - CUDA backend failed to initialize
     - requires compiling PyTorch with ((MAGMA|cuSOLVER|CUDA))
     - ((PyTorch|Torch|jaxlib)) ((was|is|)) ((compiled|built)) without ((CUDA|GPU|MAGMA))
     - ((PyTorch|Torch)) is not linked with support for cuda
@@ -166,6 +165,7 @@
     - Outdated ((cuBLAS|cuDNN|cuFFT|cuSOLVER|cuSPARSE|cuPTI|CUDA)) installation
     - Found ((CUDA|cuDNN|cuBLAS|cuFFT|cuSOLVER|cuSPARSE|cuPTI)) version ... but JAX was built against
     - Unable to use CUDA because of the following issues
+    - CUDA backend failed to initialize
     - Error loading ... ((cudnn|cublas|cufft|cusparse|cusolver|nvrtc|_cuda))... or one of its dependencies
     - Could not find module ((cudnn|cublas|cufft|cusparse|cusolver|nvrtc|nvcuda|cudart))
     - failed to open ((|lib))nvrtc-builtins
@@ -177,7 +177,7 @@
     - NCCL is not available
     - requires cusolver ... or newer
     - "((cublas|cusolver|cusparse|cufft|nvrtc|nvJitLink|cudart))....so...: version ... not ((found|defined))"
-    - could not load ((library|symbol)) ...((libcu|cublas|cusolver|cusparse|cufft|curand|nvcuda|libnccl))
+    - could not load ((library|symbol)) ...((libcu|cudnn|cublas|cusolver|cusparse|cufft|curand|nvrtc|nvcuda|libnccl))
     - ((libcublas|libcusparse|libcusolver|libcufft|libnvrtc|libcudart|libnccl))... not found in the system path
     - Could not find ((|library ))((libcu|cublas|cusolver|cusparse|cufft|curand))
     - ((cuSPARSE|cuSOLVER|cuBLAS|cuFFT|cuTENSOR|NCCL)) library ((was not found|not found|could not be loaded))

@@ -50,6 +50,15 @@
   component: nvrtc
   says: *raised
   raised_in: ["cupy((/|))cuda((/|))compiler.py", "cupyx((/|))jit((/|))_compile.py"]
+# The C++ front end's diagnostics, quoted without their file and line.
+- mode: kernel_compile
+  component: nvrtc
+  says:
+    - no operator ... matches these operands
+    - ((no|more than one)) instance of ((overloaded function|function template|constructor)) ... matches the argument list
+    - no suitable ((conversion function|user-defined conversion|constructor)) ... exists
+    - "error: identifier ... is undefined"
+  beside: [~CuPy, ~NVRTC]
 - mode: kernel_compile
   component: inductor
   says: *raised

@@ -45,7 +45,8 @@
     - ~((gets|get|got|is|are|stays)) stuck
     - ~never ((returns|finishes|completes|ends|terminates|exits|gets past|get past|comes back|come back))
     - ~((does not|doesn't)) ((finish|terminate))
-    - ~((blocks|waits|runs|spins|loops|takes)) ((forever|indefinitely))
+    - ~((blocks|waits|runs|spins|loops|takes)) ((forever|for ever|indefinitely))
+    - ~((blocks|waits|spins)) ((in|on|at|inside)) ... ((forever|for ever|indefinitely))
     - *endless
   unless: ["~((freeze|frozen)) ((|the ))((layer|layers|weights|parameters|backbone))", pip freeze]
 
@@ -188,6 +189,7 @@
   beside: ["~((CUDA|CuPy|JAX|jaxlib|PyTorch|torch|Triton|cuDNN))"]
 - mode: environment
   component: xla
+  named: true
   says: ["Unable to initialize backend ((cuda|gpu))"]
 
 # Last, because the CPU half of a comparison prints it too.

@@ -26,6 +26,7 @@
   says:
     - derivative for ((_cudnn|cudnn|aten::_cudnn|aten::cudnn|aten::_scaled_dot_product_cudnn))...not implemented
     - Double backwards is not supported for CuDNN
+    - Cudnn...Backward is not differentiable twice
     - ((cudnn RNN backward|backward_input|backward_weight)) can only be called in training mode
     - forward AD with ((_cudnn|cudnn))
 - mode: ad_unsupported
@@ -108,6 +109,7 @@
     - Encountered an unexpected tracer
     - Abstract tracer value encountered where concrete value is expected
     - Tracer can't be used with raw numpy
+    - Tracer object cannot be interpreted as
     - ad_util.Zero>
     - Attempt to convert JVPTracer
     - No constant handler for type ... Tracer
@@ -284,6 +286,7 @@
     - ((Buffer|Buffers)) passed to Execute() ... is on device
     - ((incompatible|mismatched)) devices
     - Cannot copy array to non-addressable device
+    - Cannot copy value to device ... with ... backend
     - Device ... was not found in jax.local_devices
     - Fetching value for jax.Array that spans non-addressable
     - Input and target sharding should have the same set of devices

@@ -35,6 +35,10 @@
   component: unknown
   named: true
   says: ["Argument ... ((has|had)) ((|an ))illegal value", "On entry to ((cusparse|cusolver|cublas|magma))"]
+# Triton's launcher chose these arguments.
+- mode: bad_param
+  component: triton
+  says: ["Triton Error [CUDA]: invalid argument"]
 - mode: bad_param
   component: cuda_runtime
   says:
