@@ -22,7 +22,8 @@ MESSAGES = {
         "DeviceSynchronized: ",
         "ERROR: LoadError: scalar getindex is disallowed",
     ],
-    "ad_unsupported autodiff": ["TypeError: JAX Tracer object cannot be interpreted as a complex number.", 
+    "ad_unsupported autodiff": [
+        "TypeError: JAX Tracer object cannot be interpreted as a complex number.",
         "TypeError: can't apply forward-mode autodiff (jvp) to a custom_vjp function.",
         "ValueError: Reverse-mode differentiation does not work for lax.while_loop",
         "NotImplementedError: Cannot access storage of TensorWrapper",
@@ -30,7 +31,11 @@ MESSAGES = {
         "ERROR: Compiling Tuple{typeof(cudnnPoolingForward!)}: try/catch is not supported.",
         "ERROR: Mutating arrays is not supported -- called setindex!",
     ],
-    "ad_unsupported cudnn": ["RuntimeError: CudnnRNNBackward is not differentiable twice", "RuntimeError: backward_weight can only be called in training mode", "the derivative for '_cudnn_rnn_backward' is not implemented."],
+    "ad_unsupported cudnn": [
+        "RuntimeError: CudnnRNNBackward is not differentiable twice",
+        "RuntimeError: backward_weight can only be called in training mode",
+        "the derivative for '_cudnn_rnn_backward' is not implemented.",
+    ],
     "bad_param cudnn": ["INTERNAL: operation cudnnRNNForward failed: CUDNN_STATUS_BAD_PARAM"],
     "bad_param cublas": ["CUDA error: CUBLAS_STATUS_INVALID_VALUE when calling `cublasSgemm(handle)`"],
     "bad_param cufft": ["CuFFTError: CUFFT_INVALID_SIZE"],
@@ -40,11 +45,15 @@ MESSAGES = {
         "CUDA error: invalid configuration argument\nCompile with `TORCH_USE_CUDA_DSA` to enable device-side "
         "assertions.",
     ],
-    "kernel_compile nvrtc": ["CuPy: no instance of overloaded function atomicAdd matches the argument list", "k.cu(9): error: expression must have integral or unscoped enum type"],
+    "kernel_compile nvrtc": [
+        "CuPy: no instance of overloaded function atomicAdd matches the argument list",
+        "k.cu(9): error: expression must have integral or unscoped enum type",
+    ],
     "kernel_compile ptxas": [
         "NVRTC_ERROR_COMPILATION (6)\nptxas error   : Entry function 'k' uses too much shared data"
     ],
-    "kernel_compile triton": ["XlaRuntimeError: Shared memory requested (300000 b) exceeds device resources", 
+    "kernel_compile triton": [
+        "XlaRuntimeError: Shared memory requested (300000 b) exceeds device resources",
         "ValueError: The Pallas Triton lowering currently requires that all operations have array "
         "arguments and results whose size is a power of 2.",
         "RuntimeError: Triton Error [CUDA]: device kernel image is invalid",
@@ -72,17 +81,28 @@ MESSAGES = {
         "RuntimeError: DefaultCPUAllocator: can't allocate memory",
         "Failed to determine best cudnn convolution algorithm\nRESOURCE_EXHAUSTED: Out of memory",
     ],
-    "device_mismatch array": ["RuntimeError: Invalid argument: Cannot copy value to device 'cpu:0' with 'gpu' backend", "ValueError: Device cuda:3 was not found in jax.local_devices().", "RuntimeError: Expected all tensors to be on the same device"],
-    "environment ptxas": ["nvlink fatal : Input file 'a.cubin' newer than toolkit (124 vs 120)", ],
-    "environment cuda_runtime": ["Error: No CUDA Runtime library found", ],
-    "unsupported_op cublas": ["CUBLASError: the requested feature is not supported", ],
-    "environment cufft": ["CUDA backend failed to initialize: components:\nOutdated cuFFT installation found.", ],
+    "device_mismatch array": [
+        "RuntimeError: Invalid argument: Cannot copy value to device 'cpu:0' with 'gpu' backend",
+        "ValueError: Device cuda:3 was not found in jax.local_devices().",
+        "RuntimeError: Expected all tensors to be on the same device",
+    ],
+    "environment ptxas": ["nvlink fatal : Input file 'a.cubin' newer than toolkit (124 vs 120)"],
+    "environment cuda_runtime": ["Error: No CUDA Runtime library found"],
+    "unsupported_op cublas": ["CUBLASError: the requested feature is not supported"],
+    "environment cufft": ["CUDA backend failed to initialize: components:\nOutdated cuFFT installation found."],
     "bad_param triton": ["RuntimeError: Triton Error [CUDA]: invalid argument"],
-    "environment driver": ["OSError: python: undefined symbol: cuCtxGetCurrent", "ERROR: could not load library libcuda", "ImportError: libcuda.so.1: cannot open shared object file"],
-    "environment cudnn": ["ERROR: could not load library D:/artifacts/bin/cudnn64_9.dll", "Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR\nRET_CHECK failure"],
+    "environment driver": [
+        "OSError: python: undefined symbol: cuCtxGetCurrent",
+        "ERROR: could not load library libcuda",
+        "ImportError: libcuda.so.1: cannot open shared object file",
+    ],
+    "environment cudnn": [
+        "ERROR: could not load library D:/artifacts/bin/cudnn64_9.dll",
+        "Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR\nRET_CHECK failure",
+    ],
     "timeout nccl": ["Watchdog caught collective operation timeout"],
     "crash unknown": ["Fatal Python error: Segmentation fault"],
-}  # fmt: skip
+}
 # Told by general wording, by a bare status number, or by the frame that raised.
 FAMILIES = [
     ("device_mismatch array", "Input type (torch.cuda.HalfTensor) and weight type (torch.HalfTensor) should be"),
