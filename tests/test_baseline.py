@@ -56,6 +56,17 @@ def test_any_signature_that_a_flaky_case_showed_is_not_new():
     assert now.results[0].change == "still_failing"
 
 
+def test_a_failure_beside_an_old_one_is_new():
+    now = result("a", "fail")
+    now.flakiness.signatures = {"s1": Rate(), "s2": Rate()}
+    held_against(report(result("a", "fail")), report(now))
+    assert (now.change, now.notes) == ("new", ["added_failure: the failure shown is old, and it now also fails as s2"])
+
+
+def test_a_run_of_one_file_says_nothing_of_the_others():
+    assert held_against(report(*map(result, "ab")), report(result("a"), one_file=True)).baseline.vanished == []
+
+
 def test_a_case_that_was_not_selected_or_not_reached_has_not_vanished():
     before = report(*map(result, "abcd"))
     assert held_against(before, report(result("a"), deselected=["b"], missing=["c"])).baseline.vanished == ["d"]

@@ -123,6 +123,8 @@ def test_nights_in_a_row(write_case, gpucompat, results):
 
     write_case(RAISES, name="a")
     gone = write_case(name="b")
+    early = gpucompat("run", *CPU, "--history", "history", "--last-failed")
+    assert (early.returncode, "no earlier run" in early.stdout + early.stderr) == (2, True)
     assert night()[:2] == (1, {"a": "new", "b": None})
     assert night()[:2] == (0, {"a": "still_failing", "b": "unchanged"})
     assert night("--last-failed")[:2] == (0, {"a": "still_failing"})

@@ -133,6 +133,19 @@ def test_durations_and_last_failed_take_each_cases_latest_result(history, night)
     assert history.last_failed() == {"a", "d"}
 
 
+def test_last_failed_outlasts_a_skip_and_a_run_on_another_device(history, night):
+    night(result("a", "fail"), result("b", "fail"))
+    night(result("a", "skip"))
+    night(result("b"), result("c", "fail"), environment=environment(candidate="cpu"))
+    assert [history.last_failed(device) for device in ("gpu", "cpu", None)] == [{"a", "b"}, {"c"}, {"a", "b", "c"}]
+
+
+def test_a_run_of_one_file_hides_no_case_that_vanishes_next(night):
+    night(result("a"), result("b"))
+    night(result("a"), one_file=True)
+    assert night(result("a")).baseline.vanished == ["b"]
+
+
 @pytest.mark.parametrize(
     ("damage", "words"),
     [

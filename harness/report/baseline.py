@@ -18,11 +18,13 @@ def apply_baseline(report: Report, baseline: Report | None) -> None:
     earlier = {result.id: result for result in baseline.results}
     for result in report.results:
         result.change = _change(earlier.get(result.id), result)
+        if result.change == "new" and result.id in earlier:
+            _note_added_failures(earlier[result.id], result)
     found = {*(result.id for result in report.results), *report.deselected, *report.missing}
     report.baseline = Baseline(
         started=baseline.started,
         versions=changed_versions(baseline.environment, report.environment),
-        vanished=sorted(earlier.keys() - found),
+        vanished=[] if report.one_file else sorted(earlier.keys() - found),
         newly_skipped=sorted(now.id for now in report.results if _began_to_skip(earlier.get(now.id), now)),
     )
 
@@ -37,12 +39,21 @@ def signatures_of(result: Result) -> list[str]:
 def _change(then: Result | None, now: Result) -> Change:
     before = signatures_of(then) if then else []
     if now.verdict in FAILING:
-        return "still_failing" if now.failure and now.failure.signature in before else "new"
+        return "still_failing" if now.failure and set(signatures_of(now)) <= set(before) else "new"
     if before and now.verdict == "known":
         return "still_failing"
     if before and now.verdict in ("pass", "fixed"):
         return "recovered"
     return "unchanged"
+
+
+def _note_added_failures(then: Result, now: Result) -> None:
+    """Or the old failure, which is the one that a report shows, would be taken for the new one."""
+    before = signatures_of(then)
+    added = ", ".join(signature for signature in signatures_of(now) if signature not in before)
+    note = f"added_failure: the failure shown is old, and it now also fails as {added}"
+    if now.failure and now.failure.signature in before and note not in now.notes:
+        now.notes.append(note)
 
 
 def _began_to_skip(then: Result | None, now: Result) -> bool:

@@ -17,7 +17,7 @@ from harness.report.stored_run import (
     time_stamp,
 )
 from harness.report.versions import changed_versions, gpu_models
-from harness.words import UnableError, Verdict
+from harness.words import Device, UnableError, Verdict
 
 # How many runs back a case's `runs` and `flips` look.
 RECENT_RUNS = 30
@@ -99,12 +99,16 @@ class History:
             seconds |= {case_id: took for case_id, verdict, took in rows if verdict not in ("skip", "invalid")}
         return seconds
 
-    def last_failed(self) -> set[str]:
-        """The cases whose latest result is `fail`, `flaky` or `invalid`."""
-        verdicts: dict[str, Verdict] = {}
+    def last_failed(self, device: Device | None = None) -> set[str]:
+        """The cases whose latest result is `fail`, `flaky` or `invalid`: on `device`, or else on any."""
+        verdicts: dict[tuple[str | None, str], Verdict] = {}
         for run in self._read(self._files(), notes=[]):
-            verdicts.update(zip(run.ids, run.verdicts, strict=True))
-        return {case_id for case_id, verdict in verdicts.items() if verdict in (*FAILING, "invalid")}
+            for case_id, verdict in zip(run.ids, run.verdicts, strict=True):
+                # A skip shows nothing, so the failure before it stands.
+                if verdict != "skip" or verdicts.get((run.environment.candidate, case_id)) not in FAILING:
+                    verdicts[run.environment.candidate, case_id] = verdict
+        failed = (key for key, verdict in verdicts.items() if verdict in (*FAILING, "invalid"))
+        return {case_id for candidate, case_id in failed if device in (None, candidate)}
 
     def _comparable(self, report: Report) -> Iterator[StoredRun]:
         """Newest first. A report that is rendered again is held against neither itself nor later runs."""

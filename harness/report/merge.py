@@ -28,6 +28,7 @@ def merge(reports: Sequence[Report]) -> Report:
     merged.results, merged.missing, merged.notes = results, list(dict.fromkeys(missing)), [*notes, *gaps]
     merged.deselected = sorted({name for report in reports for name in report.deselected} - done - set(missing))
     merged.complete = all(report.complete for report in reports) and not gaps
+    merged.one_file = all(report.one_file for report in reports)
     merged.started = min(report.started for report in reports)
     merged.seconds = max(report.seconds for report in reports)
     merged.shard = None

@@ -62,6 +62,8 @@ class Report(Record):
     missing: list[str] = Field(default_factory=list)
     # Cases that were found but not selected: by a filter, or as another shard's.
     deselected: list[str] = Field(default_factory=list)
+    # The run was given a single file, so it says nothing of which other cases exist.
+    one_file: bool = False
     shard: Shard | None = None
     baseline: Baseline | None = None
     environment: Environment = Field(default_factory=Environment)

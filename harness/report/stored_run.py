@@ -26,6 +26,7 @@ class UnreadableRunError(Exception):
 class StoredRun(BaseModel):
     format: int = Field(le=FORMAT)
     started: str
+    # It lists every case that existed.
     complete: bool
     environment: Environment
     # One entry for each result. Columns load many times quicker than an object for each case.
@@ -57,7 +58,7 @@ def encode_run(report: Report) -> tuple[str, bytes]:
     run = StoredRun(
         format=FORMAT,
         started=report.started,
-        complete=not is_incomplete(report),
+        complete=not is_incomplete(report) and not report.one_file,
         environment=report.environment,
         ids=[result.id for result in results],
         verdicts=[result.verdict for result in results],

@@ -8,17 +8,17 @@ from harness.report.journal import DEFAULT_FOLDER
 from harness.report.overview import FAILING
 from harness.report.record import REPORT_NAME, Report, read_report
 from harness.session.settings import Settings
-from harness.words import UsageError
+from harness.words import Device, UsageError
 
 
 class Past:
     """Reads all of it at once, before this run writes anything: the baseline may be in the output folder."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, device: Device | None) -> None:
         self.history = History(settings.history) if settings.history else None
         self.baseline = read_report(settings.baseline) if settings.baseline else None
         self.durations = self._durations(settings) if settings.shard else {}
-        self.failed = sorted(self._failed(settings.out)) if settings.last_failed else None
+        self.failed = sorted(self._failed(settings.out, device)) if settings.last_failed else None
 
     def old_signatures(self, coming: Report) -> dict[str, list[str]]:
         baseline = self.baseline or (self.history.baseline_for(coming) if self.history else None)
@@ -29,9 +29,11 @@ class Past:
             return {result.id: result.seconds for result in report.results if result.seconds}
         return self.history.durations() if self.history else {}
 
-    def _failed(self, out: Path | None) -> set[str]:
+    def _failed(self, out: Path | None, device: Device | None) -> set[str]:
         if self.history:
-            return self.history.last_failed()
+            if not self.history.folder.is_dir():
+                raise UsageError(f"--last-failed found no earlier run: there is no folder {self.history.folder}")
+            return self.history.last_failed(device)
         report = self.baseline
         if report is None:
             own = [out / REPORT_NAME] if out and (out / REPORT_NAME).exists() else []

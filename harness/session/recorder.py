@@ -30,6 +30,7 @@ class Recorder:
             complete=False,
             missing=manifest.selected,
             deselected=manifest.deselected,
+            one_file=manifest.one_file,
             shard=manifest.shard,
             environment=describe_environment(device, {}, {}),
         )

@@ -23,6 +23,7 @@ class Manifest(Record):
     shard: Shard | None = None
     # How many cases passed the filters, before sharding.
     matched: int = 0
+    one_file: bool = False
 
 
 def select(

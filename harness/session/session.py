@@ -54,8 +54,8 @@ class CaseSession:
         # What the controller tells its workers: durations, failed, old_signatures, and perhaps a plan.
         self.brief: dict[str, Any] = {"durations": {}, "failed": None, "old_signatures": {}, "plan": None}
         if self.worker is None:
-            self.past = Past(settings)
             self.device = None if nodes.is_remote(config) else candidate_device(settings.engine.candidate)
+            self.past = Past(settings, self.device)
             self.brief.update(durations=self.past.durations, failed=self.past.failed)
             if self.past.baseline:
                 self.brief["old_signatures"] = self.past.old_signatures(Report())
@@ -109,6 +109,8 @@ class CaseSession:
     def _record(self, manifest: Manifest) -> None:
         if self.config.getoption("collectonly"):
             return
+        given = self.settings.cases or self.config.args
+        manifest.one_file = len(given) == 1 and os.path.isfile(given[0].partition("::")[0])
         self.recorder = Recorder(manifest, self.settings.out, self.past, self.device)
         if self.settings.explain:
             coming = self.recorder.report.model_copy(
