@@ -415,3 +415,39 @@ def test_a_tiny_training_step_is_judged_by_its_own_size(judge, rate, factor, bac
     result = judge(code, library="torch", inputs={}, gradient=False, repeat=1)
     assert (result.verdict, agreement(result)["state.0.weight"]) == (verdict, verdict == "pass"), result.notes
     assert ("update" in codes(result)) == (verdict == "fail")
+
+
+@pytest.mark.parametrize("init", ["zeros", "ones"])
+def test_finite_differences_move_equal_elements_apart(judge, init):
+    # The gradient has the right sum, in the wrong order.
+    code = "def model(x, b):\n    return x * (b.detach() + (b - b.detach()).flip(0))"
+    inputs = {"x": {"shape": [4, 5]}, "b": {"shape": [5], "init": init}}
+    result = judge(code, library="torch", inputs=inputs, gradient={"check": True}, repeat=1)
+    assert (tags(result), result.failure.names) == (("fail", "wrong_result", "both", "gradient"), ["grad.b"])
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["x.max()", "x.amax(0)", "x.median()", "x.relu()", "x.sort().values", "xp.linalg.cholesky(x + xp.eye(4))"],
+)
+@pytest.mark.parametrize("init", ["zeros", "ones"])
+def test_a_kink_among_equal_elements_is_no_fault(judge, body, init):
+    inputs = {"x": {"shape": [4, 4], "init": init}}
+    result = judge(f"def model(x, xp):\n    return {body}", library="torch", inputs=inputs, gradient={"check": True})
+    assert result.verdict == "pass", result
+
+
+def test_a_known_wrong_output_hides_no_gradient_that_both_devices_get_wrong(judge):
+    code = "def model(x, target):\n    return 2 * x.detach() + x + (target.role == 'candidate')"
+    keys = {"library": "torch", "expect": {"diffs": ["output"], "device": "any"}, "repeat": 1}
+    assert judge(code, **keys).verdict == "known"
+    assert tags(judge(code, gradient={"check": True}, **keys)) == ("fail", "wrong_result", "both", "gradient")
+
+
+def test_an_error_in_the_gradient_is_no_refusal_of_the_input(judge):
+    code = """
+        def model(x, target):
+            y = x[0 if target.role == "candidate" else 99].exp()
+            return y.add_(1)
+    """
+    assert tags(judge(code, library="torch", reference="raises")) == ("fail", "wrong_result", "candidate", "forward")

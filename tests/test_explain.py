@@ -199,6 +199,12 @@ def test_only_the_right_switch_cures(engine, tmp_path, condition, cure):
     assert list(explained(engine, numpy_case(tmp_path, condition))[1]) == [cure]
 
 
+def test_float64_is_no_cure_for_a_small_fault_that_it_shares(engine, tmp_path):
+    case = numpy_case(tmp_path, "1", "return x * 1.00002", tolerance={"rtol": 1e-6})
+    result, cures = explained(engine, case)
+    assert result.verdict == "fail" and not cures
+
+
 def test_clean_runs_of_a_flaky_failure_are_no_cure(engine, tmp_path):
     count = str(tmp_path / "count")
     every_fourth = f"open({count!r}, 'a').write('.') and os.path.getsize({count!r}) % 4 == 1"

@@ -17,6 +17,7 @@ from harness.debug.export import attach
 from harness.debug.export.script import write_script
 from harness.judge.result import Result
 from harness.worker.numbers import narrow
+from tests.planted import KINDS, torch_model
 
 ROOT = Path(__file__).parents[1]
 FAULTY = """\
@@ -36,7 +37,14 @@ def planted(body, **keys):
     return {"library": "cupy", "inputs": X, "code": code, **keys}
 
 
+def bent(kind):
+    build, body, name = KINDS[kind]
+    code = "import os\n" + torch_model(body, build, "('MENDED' not in os.environ)")
+    return {"library": "torch", "inputs": {"x": {"shape": [4, 5]}}, "code": code}, f"{name}: "
+
+
 FAILURES = {
+    **{kind: bent(kind) for kind in KINDS},
     "error": (planted("raise ValueError('no such kernel')"), "no such kernel"),
     "wrong value": (planted("return x * x * 1.01"), "output: "),
     "NaN": (planted("return x * x * xp.nan"), "nan"),

@@ -27,6 +27,11 @@ def test_its_files_are_compared_by_name(script):
     assert agreement(result) == {"output": True, "grad": False}
 
 
+def test_files_in_folders_below_are_compared_too(script):
+    result = script("os.mkdir(os.environ['GPUCOMPAT_OUT'] + '/grads')\nsave('grads/w', x + candidate)")
+    assert agreement(result) == {"grads/w": False}
+
+
 def test_one_that_writes_nothing_need_only_succeed(script):
     result = script("assert os.environ['GPUCOMPAT_DEVICE'] == 'cpu'")
     assert (result.verdict, codes(result)) == ("pass", {"no_results"})

@@ -243,3 +243,12 @@ def test_rounding_noise_between_large_elements_is_no_fault(judge, init):
 
 def test_todo_false_is_no_draft(judge):
     assert judge(todo=False).verdict == "pass"
+
+
+@pytest.mark.parametrize(("on_cpu", "verdict"), [("CPU", "known"), ("another cause", "fail")])
+def test_an_expect_for_both_sides_must_cover_the_words_of_each(judge, on_cpu, verdict):
+    code = f"""
+        def model(target):
+            raise RuntimeError("CUDNN_STATUS_BAD_PARAM: " + ("CUDA" if target.role == "candidate" else {on_cpu!r}))
+    """
+    assert judge(code, expect={**BAD_PARAM, "match": "CUDA"}).verdict == verdict

@@ -11,10 +11,11 @@ from harness.judge.compare import Comparison
 from harness.judge.outcome import Outcome
 from harness.judge.result import Failure
 from harness.judge.signature import gist
-from harness.words import FailureRole
+from harness.words import Device, FailureRole, Phase
 
 # A slip in the case's code, and no refusal of its input.
 _SLIP = re.compile(r"(NameError|UnboundLocalError|ImportError|ModuleNotFoundError|SyntaxError|AttributeError)\b")
+_DEVICE = re.compile("cpu|gpu|cuda", re.IGNORECASE)
 _NO_REFUSAL = ("crash", "timeout", "device_fault", "environment", "out_of_memory", "kernel_compile")
 
 
@@ -58,20 +59,27 @@ class Assessor:
         theirs = self.tagger.error(candidate, "candidate", self.device)
         if ours is None:
             return [theirs]
-        if ours.mode == theirs.mode and (ours.mode != "exception" or gist(ours.message) == gist(theirs.message)):
-            return [self.tagger.error(candidate, "both", self.device)]
-        return [theirs, ours]
+        alike = _DEVICE.sub("", gist(ours.message)) == _DEVICE.sub("", gist(theirs.message))
+        if ours.mode != theirs.mode or (ours.mode == "exception" and not alike):
+            return [theirs, ours]
+        assert reference
+        # Where the CPU's words differ, an `expect` must cover them too.
+        own = [] if alike else [self.tagger.error(reference, "both", "cpu")]
+        return [self.tagger.error(candidate, "both", self.device), *own]
 
     def _refusals(self, reference: Outcome, candidate: Outcome | None) -> Run:
         """`reference: raises`. A refusal is an ordinary error that leaves the process sound."""
         run, faulty = Run(), {}
+        # What the CPU refuses in its forward pass, an error in the candidate's gradient does not refuse.
+        phase: Phase = "gradient" if reference.passed_forward and not reference.returned else "forward"
         for side, outcome in ((self.cpu, reference), (self.candidate, candidate)):
             if side is None or outcome is None:
                 continue
             role, device = side.role, side.target.device
-            if outcome.returned:
+            late = outcome.passed_forward and not reference.passed_forward
+            if outcome.returned or (late and self._is_refusal(outcome)):
                 message = f"the {role} returned a result for an input that it must refuse"
-                run.failures.append(self.tagger.wrong(message, role, device, "forward", []))
+                run.failures.append(self.tagger.wrong(message, role, device, phase, []))
             elif self._is_refusal(outcome):
                 run.notes.append(f"refused: the {role} raised {outcome.message.splitlines()[0][:200]}")
             else:
@@ -119,9 +127,12 @@ class Assessor:
         if reference.eager and not eager:
             notes.append(f"no_eager: it runs only when compiled; eager gave {gist(reference.eager.message)[:200]}")
         run = replace(run, failures=failures, notes=notes)
-        if failures or not baseline.returned or (candidate and not candidate.returned):
+        if not baseline.returned:
             return run
-        return self._with_gradient_check(run, side, baseline, "both" if candidate else "reference")
+        # Even beside another failure, which may be known and must not hide this one.
+        differs = any(name.startswith("grad") for failure in failures for name in failure.names)
+        shared = candidate and candidate.returned and not differs
+        return self._with_gradient_check(run, side, baseline, "both" if shared else "reference")
 
     def _with_gradient_check(self, run: Run, side: Side, outcome: Outcome, role: FailureRole) -> Run:
         if self._gradient_check is None:
@@ -129,9 +140,11 @@ class Assessor:
         check = self._gradient_check
         if check.ok:
             return replace(run, notes=[*run.notes, *check.notes])
-        failure = self.tagger.mismatch(check, role, self.device, "from float64 finite differences")
-        diffs = {diff.name: diff for diff in [*run.comparison.diffs, *(diff for diff in check.diffs if not diff.ok)]}
-        return replace(run, failures=[failure], comparison=Comparison(list(diffs.values())))
+        device: Device = "cpu" if role == "reference" else self.device
+        failure = self.tagger.mismatch(check, role, device, "from float64 finite differences")
+        diffs = {diff.name: diff for diff in run.comparison.diffs}
+        diffs |= {d.name: d for d in check.diffs if not d.ok and (d.name not in diffs or diffs[d.name].ok)}
+        return replace(run, failures=[*run.failures, failure], comparison=Comparison(list(diffs.values())))
 
 
 def _name_sides(comparison: Comparison, *names: str) -> None:

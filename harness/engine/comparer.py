@@ -13,7 +13,7 @@ from harness.judge.outcome import Outcome
 from harness.judge.pair import floor_for
 from harness.judge.tf32 import TF32_EPSILON
 from harness.judge.updates import check_updates
-from harness.worker.numbers import Arrays, widen
+from harness.worker.numbers import Arrays, is_inexact, widen
 
 _RANDOM = (
     "random: the model drew random numbers, which differ between devices; "
@@ -71,10 +71,7 @@ class Comparer:
     def _run_of(self, comparison: Comparison, ours: Arrays, theirs: Arrays) -> Run:
         if self.spec.library == "script" and not comparison.diffs:
             return Run(notes=["no_results: the script wrote no .npy file, so only its exit status was checked"])
-        # Beside an output of NaN, a gradient of zeros shows nothing either.
-        shown = all(diff.checked for diff in comparison.diffs) or any(
-            diff.checked and diff.name in ours and widen(ours[diff.name]).any() for diff in comparison.diffs
-        )
+        shown = all(diff.checked for diff in comparison.diffs) or _shows_something(comparison, ours)
         return Run([], comparison, comparison.notes, shown, compared=(ours, theirs))
 
     def _aligned(self, first: Outcome, second: Outcome, forward_only: bool) -> tuple[Arrays, Arrays]:
@@ -83,6 +80,15 @@ class Comparer:
             for o in (first, second)
         )
         return self.trial.completed(ours, theirs), self.trial.completed(theirs, ours)
+
+
+def _shows_something(comparison: Comparison, results: Arrays) -> bool:
+    """Where some results are unchecked. Zeros do not, nor a count of steps, nor a bias's gradient behind a NaN."""
+    outputs = [widen(array) for name, array in results.items() if name.startswith("output")]
+    if outputs and all(array.size and np.isnan(array).all() for array in outputs):
+        return False
+    checked = {diff.name: results[diff.name] for diff in comparison.diffs if diff.checked and diff.name in results}
+    return any(widen(a).any() and (is_inexact(a) or not name.startswith("state.")) for name, a in checked.items())
 
 
 def _despite_random_numbers(comparison: Comparison, ours: Arrays, theirs: Arrays) -> Run:

@@ -5,7 +5,7 @@ from harness.judge.compare import Comparison
 from harness.judge.outcome import Outcome
 from harness.judge.probe import Probe
 from harness.judge.signature import gist
-from harness.judge.slopes import slope_diff, strays
+from harness.judge.slopes import slope_diffs, strays
 from harness.worker.numbers import dtypes_of
 
 
@@ -22,6 +22,10 @@ def check_gradient(trial: Trial, side: Side, outcome: Outcome) -> Comparison:
             return Comparison([], ["gradient_unchecked: `vjp` has no CPU form; `check: true` checks it on the GPU"])
     elif not spec.gradient.check:
         return Comparison([])
+    if any(note.startswith("own_backward") for note in outcome.notes):
+        return Comparison(
+            [], ["gradient_unchecked: only the model knows of what its own backward pass is the gradient"]
+        )
     measured = trial.attempt(
         side,
         purpose="finite differences",
@@ -32,7 +36,7 @@ def check_gradient(trial: Trial, side: Side, outcome: Outcome) -> Comparison:
     )
     if not measured.returned:
         return Comparison([], [f"gradient_unchecked: it has no float64 form: {gist(measured.message)[:200]}"])
-    diffs = {name: slope_diff(name, table) for name, table in measured.results.items()}
+    diffs = slope_diffs(measured.results)
     # The float64 gradient is right, so one that is far from it is wrong at its own precision.
     exact = trial.rerun(side, side, outcome.results)(Probe(side.role, float64=True)) or {}
     diffs.update({diff.name: diff for diff in strays(outcome.results, exact)})

@@ -15,7 +15,25 @@ _AGREEMENT = 1e-4
 Answer = Literal["agrees", "differs", "unclear"]
 
 
-def slope_diff(name: str, table: np.ndarray) -> Diff:
+def slope_diffs(tables: Arrays) -> dict[str, Diff]:
+    diffs = {name: _slope_diff(name, table) for name, table in tables.items() if not name.startswith("untied.")}
+    for name, diff in diffs.items():
+        untied = tables.get(f"untied.{name}")
+        if diff.ok and untied is not None and _is_smooth(untied):
+            diffs[name] = other if not (other := _slope_diff(name, untied)).ok else diff
+    return diffs
+
+
+def _is_smooth(table: np.ndarray) -> bool:
+    """Equal elements may sit on a kink. There the two sides differ, as for a maximum, or slopes do not add, as for a
+    median. The last direction is the sum of the two before it."""
+    ahead, behind = table[:, 2], table[:, 3]
+    one, other, both = measured = (ahead + behind) / 2
+    doubt = max(np.abs(ahead - behind).max(), abs(one + other - both))
+    return bool(doubt < np.abs(measured - table[:, 0]).max() / 20)
+
+
+def _slope_diff(name: str, table: np.ndarray) -> Diff:
     """`table` has a row per direction: claimed slope, rounding, then forward and backward difference per step."""
     answers = [_answer(row, float(np.abs(table[:, 0]).max())) for row in table]
     diff = Diff(name=name, ok="differs" not in answers, rule="finite_differences", checked=set(answers) != {"unclear"})

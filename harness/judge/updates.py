@@ -15,6 +15,8 @@ from harness.worker.numbers import EPSILON, Arrays, dtype_name, widen
 _CLEAR = 8
 # Adam's step turns round with a gradient's sign, so a few weights prove nothing.
 _FEWEST = 4
+# Of the weights' size, over their first few: the ordinary comparison sees a larger step.
+_BARELY, _GLANCE = 0.01, 64
 _NOTE = "update: the weights agree nearly to rounding, but most of the step that changed them is wrong"
 
 
@@ -22,14 +24,14 @@ _NOTE = "update: the weights agree nearly to rounding, but most of the step that
 def check_updates(
     comparison: Comparison, before: Arrays, reference: Arrays, candidate: Arrays, rerun: Rerun, tf32: bool
 ) -> Comparison:
-    """`comparison`, with each state failed whose change is wrong. `before` holds the weights as `module...`."""
+    """`comparison`, with each result failed whose step is wrong. `before` holds the inputs and the weights."""
     wrong = {}
-    for name, weight in weights_behind(diff.name for diff in comparison.diffs if diff.ok and diff.error).items():
-        if weight not in before:
+    for name in (diff.name for diff in comparison.diffs if diff.ok and diff.error):
+        ours = reference[name]
+        start = _start_of(name, ours, before)
+        if start is None or start.shape != ours.shape or EPSILON[dtype_name(ours)] > EPSILON["float32"]:
             continue
-        start, ours = widen(before[weight]), reference[name]
-        if start.shape != ours.shape or EPSILON[dtype_name(ours)] > EPSILON["float32"]:
-            continue
+        start = widen(start)
         step = np.abs(widen(ours) - start)
         clear = step > _CLEAR * EPSILON[dtype_name(ours)] * np.abs(start)
         if not _mostly(clear, _off(ours, candidate[name], step / 2)):
@@ -48,6 +50,18 @@ def check_updates(
     if not wrong:
         return comparison
     return replace(comparison, diffs=[wrong.get(diff.name, diff) for diff in comparison.diffs], notes=[_NOTE])
+
+
+def _start_of(name: str, result: np.ndarray, before: Arrays) -> np.ndarray | None:
+    """The weight that changed state was, or the array that an output barely differs from, as in JAX's steps."""
+    if not name.startswith("output"):
+        return before.get(weights_behind([name]).get(name, ""))
+    for array in before.values():
+        if array.shape == result.shape and array.dtype == result.dtype:
+            start, end = widen(array.flat[:_GLANCE]), widen(result.flat[:_GLANCE])
+            if np.abs(end - start).sum() < _BARELY * np.abs(start).sum():
+                return array
+    return None
 
 
 def _off(ours: np.ndarray, theirs: np.ndarray, limit: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.worker.backend import Backend, Named, Program
+from harness.worker.backend import Adopted, Backend, Named, Program
 from harness.worker.code import Target, case_imports, load_code
 from harness.worker.job import CaseMistake, Job, PlacementError
 from harness.worker.numbers import (
@@ -69,7 +69,7 @@ class Attempt:
         if hasattr(code, "prepare") and not job.prepared:
             values.update(self._prepare(program))
             program = replace(program, inputs=list(values))
-        parameters: list[str] = []
+        adopted = Adopted(None, {}, [])
         if hasattr(code, "build"):
             # At the case's own precision even for the referee, so that it builds the same module.
             with backend.precision(replace(job, float64=False), values):
@@ -81,7 +81,11 @@ class Attempt:
                 for name, weight in adopted.weights.items():
                     values[name] = self.arrays[name] if name in self.arrays else self.download(name, weight)
             backend.synchronize()
-            program, parameters = replace(program, module=adopted.module), adopted.parameters
+            program = replace(program, module=adopted.module)
+            if adopted.left_out:
+                self.notes.append(f"left_out: {', '.join(adopted.left_out[:4])}: neither differentiated nor compared")
+            elif not adopted.weights:
+                self.notes.append(f"left_out: no weight was found in the {type(built).__name__} that build() returned")
         if not job.prepared:
             made = {name: array for name, array in values.items() if array is not self.arrays.get(name)}
             self.send({"event": "setup"}, made)
@@ -90,7 +94,7 @@ class Attempt:
             self._scope.enter_context(backend.switches[switch]())
         self._scope.enter_context(backend.precision(job, values))
         adjusted = {name: self.adjust(array) for name, array in values.items()}
-        return replace(program, values=adjusted, wrt=_wrt(job, program, parameters))
+        return replace(program, values=adjusted, wrt=_wrt(job, program, adopted))
 
     def run(self, program: Program) -> None:
         self.enter("forward")
@@ -107,7 +111,8 @@ class Attempt:
                 self.results[state], changed[state] = after, weight
         self._prove_placement(outputs or changed)  # a training step need return nothing
         self.details["random"] = self.backend.random_draws(self.job.code)
-        if self.job.gradient and program.wrt and any(is_inexact(self.results[name]) for name in outputs):
+        has_gradient = any(is_inexact(self.results[name]) for name in outputs) or getattr(run, "left_gradients", None)
+        if self.job.gradient and program.wrt and has_gradient:
             self.enter("gradient")
             order = self.job.gradient["order"]
             if self.job.gradient["mode"] == "forward":
@@ -200,15 +205,16 @@ def _numeric(name: str, value: Any) -> np.ndarray:
     return portable(array)
 
 
-def _wrt(job: Job, program: Program, parameters: list[str]) -> list[str]:
+def _wrt(job: Job, program: Program, adopted: Adopted) -> list[str]:
     if job.gradient is None:
         return []
-    floats = [name for name in [*program.inputs, *parameters] if is_inexact(program.values[name])]
+    floats = [name for name in [*program.inputs, *adopted.parameters] if is_inexact(program.values[name])]
     if job.gradient["wrt"] is None:
         return floats
+    names = {name: name for name in floats} | {alias: name for alias, name in adopted.aliases.items() if name in floats}
     chosen: dict[str, None] = {}
     for wanted in job.gradient["wrt"]:
-        found = [name for name in floats if name == wanted or name.startswith(wanted + ".")]
+        found = [name for known, name in names.items() if known == wanted or known.startswith(wanted + ".")]
         if not found:
             raise CaseMistake(f"gradient.wrt: found {wanted!r}; allowed: {', '.join(floats[:20]) or 'none'}")
         chosen.update(dict.fromkeys(found))

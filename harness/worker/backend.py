@@ -63,6 +63,10 @@ class Adopted:
     # Device arrays by `module.<path>`, and which of them are parameters.
     weights: Named
     parameters: list[str]
+    # For each further name of a tied weight, its name in `weights`.
+    aliases: dict[str, str] = field(default_factory=dict)
+    # Parameters that cannot be among `weights`.
+    left_out: list[str] = field(default_factory=list)
 
 
 class Run(Protocol):

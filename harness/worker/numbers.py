@@ -110,6 +110,18 @@ def direction(values: np.ndarray, seed: int) -> np.ndarray:
     return np.asarray(along * (1 + 1j * scatter_of(values, ~seed)) if values.dtype.kind == "c" else along)
 
 
+def untied_directions(values: np.ndarray, seed: int) -> list[np.ndarray]:
+    """Where `direction` would move most elements alike, as in a bias of zeros: two that do not, and their sum."""
+    if not values.size or 2 * np.unique(np.abs(values)).size > values.size or not np.isfinite(values).all():
+        return []
+    size = np.where(values == 0, float(np.median(np.abs(values))) or 1.0, np.abs(values))
+    pair = [size * seeded_normal(seed, f"untied.{i}", values.shape, dtype_name(values)) for i in range(2)]
+    if values.ndim > 1 and np.array_equal(values, np.swapaxes(values, -1, -2).conj()):
+        # Code that takes a symmetric matrix reads half of it.
+        pair = [along + np.swapaxes(along, -1, -2).conj() for along in pair]
+    return [*pair, pair[0] + pair[1]]
+
+
 def inner(first: np.ndarray, second: np.ndarray, conjugate: bool = True) -> float:
     """The real inner product, in float64."""
     wide = widen(first)

@@ -39,6 +39,12 @@ class PackedCall:
         return function(*arguments, **provided)
 
 
+def call_with_gradients(held: list[tuple[Any, Any]], function: Any, /, *arguments: Any, **provided: Any) -> Any:
+    for parameter, gradient in held:
+        parameter.grad = gradient
+    return function(*arguments, **provided)
+
+
 def _unpickle(content: bytes, inputs: list[Any], weights: Any) -> Any:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, gap: Gap) -> Any:

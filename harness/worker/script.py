@@ -49,7 +49,8 @@ def run_script(job: Job, inputs: Arrays) -> Arrays:
         status = subprocess.run(job.command, cwd=job.folder, env=variables).returncode
         if status:
             raise ScriptExit(status)
-        return {file.stem: _read(file) for file in sorted(Path(out).glob("*.npy"))}
+        files = sorted(Path(out).rglob("*.npy"))
+        return {str(file.relative_to(out).with_suffix("")): _read(file) for file in files}
 
 
 def _read(file: Path) -> np.ndarray:

@@ -18,6 +18,8 @@ _STEADY_RUNS = 3
 _MOST_RUNS = 60
 # The chance that a flaky failure stays away for a whole experiment by itself.
 _RISK = 0.01
+# Two runs may differ by 256 units of rounding, which must be well below the fault.
+_MARGIN = 1024
 
 
 class Unfit(Exception):
@@ -26,7 +28,7 @@ class Unfit(Exception):
 
 def run_experiments(engine: Engine, case: Case, result: Result, progress: Callable[[str], None]) -> list[Experiment]:
     assert result.failure
-    lab = Lab(engine, case, result.failure, measured(engine, case, result))
+    lab = Lab(engine, case, result.failure, measured(engine, case, result), _subtlest(result))
     switches = switches_for(case, case.code + result.failure.trace)
     found: dict[str, Experiment] = {}
     for switch in switches:
@@ -42,12 +44,18 @@ def run_experiments(engine: Engine, case: Case, result: Result, progress: Callab
     return list(found.values())
 
 
+def _subtlest(result: Result) -> float:
+    return min((diff.error for diff in result.diffs if not diff.ok and diff.error), default=1.0)
+
+
 @dataclass
 class Lab:
     engine: Engine
     case: Case
     failure: Failure
     rate: Rate
+    # The smallest relative error among the results that differ.
+    error: float
     # Some experiment both passed and failed.
     wavered: bool = False
 
@@ -94,7 +102,7 @@ class Lab:
         return result.failure
 
     def _in_float64(self, count: int) -> Failure | None:
-        """Both sides in float64, held to float32's rounding."""
+        """Both sides in float64, held to float32's rounding, or to less where the fault is smaller still."""
         spec = self.case.spec
         cpu, candidate = self.engine.sides(self.case)
         assert candidate
@@ -114,7 +122,7 @@ class Lab:
                     if not found.returned:
                         return trial.tagger.error(found, "candidate", candidate.target.device)
                     ours, theirs = expected.results, found.results
-                    floor = EPSILON.get(spec.precision, EPSILON["float32"])
+                    floor = EPSILON.get(spec.precision, min(EPSILON["float32"], self.error / _MARGIN))
                     comparison = repeats(trial.completed(ours, theirs), trial.completed(theirs, ours), floor)
                     if not comparison.ok:
                         return trial.tagger.mismatch(comparison, "candidate", candidate.target.device)

@@ -37,8 +37,9 @@ class Plan:
     timed: bool
     forbid_host_reads: bool
     prove_placement: bool
-    # The model spends its own graph, so the gradients that it leaves are its results.
-    own_backward: bool
+    # The gradients that the model leaves are results: its only gradients, or others beside the script's.
+    own_backward: Literal["no", "only", "beside"]
+    reentrant: bool
 
 
 def plan_for(case: Case, result: Result, device: Device, text: str) -> Plan:
@@ -64,12 +65,13 @@ def plan_for(case: Case, result: Result, device: Device, text: str) -> Plan:
     sniffs = bool(re.search(r"is_available|device_count|default_backend|devices\(|set_default_", text))
     isolated = bool(spec.cache or "crash" in modes or sniffs or (repeats > 1 and "reused_worker" not in notes))
     blames_tf32 = spec.precision == "float32" and "tf32_off" not in notes
+    beside = any(diff.name.startswith("grad.own.") for diff in result.diffs)
     return Plan(
         check=check,
         first=first,
         first_is_eager=check == "compare" and first == reference and "no_eager" not in notes,
         subject=subject,
-        tolerances={d.name: _tolerance(case, d, unsteady) for d in result.diffs if failure and not d.ok},
+        tolerances={d.name: _tolerance(case, d, unsteady) for d in result.diffs if failure and d.name in failure.names},
         symptoms=_symptoms(message) if failure and failure.mode != "wrong_result" else _CUDA_ERRORS,
         repeats=repeats,
         isolated=isolated and spec.library != "script",
@@ -82,7 +84,8 @@ def plan_for(case: Case, result: Result, device: Device, text: str) -> Plan:
         and subject[1] == "gpu"
         and (failure is None or failure.mode == "scalar_indexing"),
         prove_placement="is not on the GPU" in message,
-        own_backward="own_backward" in notes,
+        own_backward="no" if "own_backward" not in notes else "beside" if beside else "only",
+        reentrant="reentrant" in notes,
     )
 
 

@@ -129,6 +129,9 @@ def _model(case: Case, plan: Plan, result: Result, sources: Sources) -> dict[str
     # CuPy's finite differences only repeat what the outputs show, unless they alone fail.
     if spec.library == "cupy" and not own_vjp and not (failure and failure.phase == "gradient"):
         gradient = None
+    # An error in the gradient would be taken for the refusal that the forward pass owes.
+    if plan.check == "refuse" and failure and failure.phase != "gradient":
+        gradient = None
     states = plan.check == "compare" and (not failure or any(n.startswith("state") for n in failure.names))
     return {
         "code": case.code.strip("\n"),
@@ -139,11 +142,19 @@ def _model(case: Case, plan: Plan, result: Result, sources: Sources) -> dict[str
         "has_prepare": "prepare" in defined,
         "has_vjp": own_vjp,
         "gradient": gradient,
+        "stems": _stems(case, result),
         "state": states and "build" in defined,
         "options": spec.compile,
         "tolerances": {name: pair for name, pair in plan.tolerances.items() if gradient or not name.startswith("grad")},
         "directions": "\n\n".join(map(inspect.getsource, (numbers.scatter_of, numbers.direction))),
     }
+
+
+def _stems(case: Case, result: Result) -> list[str]:
+    """`gradient.wrt`, and the first name of each tied weight that it reaches by another."""
+    wrt = (case.spec.gradient.wrt if case.spec.gradient else None) or []
+    taken = [diff.name.removeprefix("grad.") for diff in result.diffs if diff.name.startswith("grad.module.")]
+    return [*wrt, *(name for name in taken if not any(f"{name}.".startswith(f"{stem}.") for stem in wrt))]
 
 
 def _jax(case: Case, sources: Sources) -> dict[str, Any]:

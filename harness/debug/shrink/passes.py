@@ -55,7 +55,7 @@ class Shrinker:
         gradient = case.spec.gradient
         if gradient is None or case.spec.library == "script":
             return
-        wrong = [name.partition(".")[2] for name in failure.names if name.startswith("grad")]
+        wrong = [name.partition(".")[2].removeprefix("own.") for name in failure.names if name.startswith("grad")]
         forward_only = failure.phase != "gradient" and not wrong
         if forward_only and self._try(self.best.with_keys(gradient=False), "no gradient") == "same":
             return

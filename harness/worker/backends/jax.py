@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib import import_module
 from typing import Any
@@ -209,10 +209,13 @@ def _inexact(outputs: Named) -> Named:
 
 
 def _branches(node: Any) -> Any:
-    children = trees.branches(node)
-    if children is None and not jax.tree_util.all_leaves([node]) and node is not None:
-        return [(jax_modules.dotted(path), leaf) for path, leaf in jax.tree_util.tree_flatten_with_path(node)[0]]
-    return children
+    if getattr(node, "dtype", None) == jax.dtypes.float0:
+        return []  # the gradient of an integer, which has no values
+    if isinstance(node, (Mapping, list, tuple)) or node is None or jax.tree_util.all_leaves([node]):
+        return trees.branches(node)
+    # A module or a training state holds its functions beside its arrays.
+    leaves = jax.tree_util.tree_flatten_with_path(node)[0]
+    return [(jax_modules.dotted(path), leaf) for path, leaf in leaves if not callable(leaf)]
 
 
 def _needs_x64(array: np.ndarray, declared: bool) -> bool:

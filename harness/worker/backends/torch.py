@@ -18,12 +18,15 @@ from harness.worker import trees
 from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program
 from harness.worker.backends.torch_host_reads import host_reads_forbidden
 from harness.worker.backends.torch_switches import SWITCHES, global_switches
+from harness.worker.backends.torch_tensors import aliases_of, dense, overwritten, sparse_parameters, weights_of
 from harness.worker.code import check_options, model_syntax
 from harness.worker.job import CaseMistake, Job, PlacementError
-from harness.worker.numbers import BFLOAT16, Arrays
+from harness.worker.numbers import BFLOAT16, EPSILON, Arrays
 
 _SPARE_BYTES = 512 << 20
 _SPENT_GRAPH = re.compile("backward through the graph a second time|modified by an inplace operation")
+_REENTRANT = re.compile(r"use_reentrant=True.*incompatible|Checkpointing is not compatible with \.grad")
+_OWN_BACKWARD = "own_backward: the model called backward() itself, so the gradients that it left are compared"
 
 
 class TorchBackend(Backend):
@@ -86,7 +89,7 @@ class TorchBackend(Backend):
         return torch.from_numpy(np.array(array, order="C")).to(self.native)
 
     def download(self, value: Any) -> np.ndarray:
-        tensor = _dense(value.detach()).cpu().resolve_conj().resolve_neg()
+        tensor = dense(value.detach()).cpu().resolve_conj().resolve_neg()
         if tensor.dtype == torch.bfloat16:
             return np.array(tensor.view(torch.int16).numpy()).view(BFLOAT16)
         if tensor.dtype == torch.complex32:
@@ -107,11 +110,11 @@ class TorchBackend(Backend):
             return self.upload(leaf) if isinstance(leaf, np.ndarray) else leaf
 
         built = trees.map_leaves("module", built, as_tensor)
-        weights, loose = _weights(built), trees.named_leaves("module", built)
+        weights, loose = weights_of(built), trees.named_leaves("module", built)
         if any(map(torch.nn.parameter.is_lazy, weights.values())):
             raise CaseMistake("build() returned a lazy module; call it once in build(), so that it has weights")
         parameters = [name for name, weight in weights.items() if name in loose or weight.requires_grad]
-        return Adopted(built, weights, parameters)
+        return Adopted(built, weights, parameters, aliases_of(built), sparse_parameters(built))
 
     def bind(self, program: Program) -> TorchRun:
         check_options(torch.compile, program.job.compile)
@@ -146,8 +149,7 @@ class TorchRun:
                 raise
         # Autograd refuses an in-place change to a leaf, and it was we who made the inputs leaves.
         self._copy_inputs = True
-        self.backend.seed(self.program.job.seed)
-        self._load()
+        self._restart()
         return self._forward()
 
     def _forward(self) -> tuple[Named, Named]:
@@ -156,52 +158,73 @@ class TorchRun:
             # The guard would be traced into the compiled graph, so it watches an eager pass of its own.
             with host_reads_forbidden():
                 self._evaluate(self.leaves, self.module, compiled=False)
-            self.backend.seed(job.seed)
-            self._load()
+            self._restart()
         with self._guard():
             self.outputs = self._evaluate(self.leaves, self.module)
-        return self.outputs, _weights(self.module)
+        return self.outputs, weights_of(self.module)
+
+    @property
+    def left_gradients(self) -> Named:
+        """What a backward pass has left in `.grad`."""
+        left = {name: self.leaves[name].grad for name in self.program.wrt}
+        return {name: gradient for name, gradient in left.items() if gradient is not None}
 
     def pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
+        own = self.left_gradients
         try:
-            return self._pull_back(cotangent, order)
+            orders = self._pull_back(cotangent, order)
         except RuntimeError as error:
-            if order > 1 or not _SPENT_GRAPH.search(str(error)) or not self._has_trained():
+            if order == 1 and _REENTRANT.search(str(error)):
+                return [self._accumulate(cotangent)]
+            if order > 1 or not _SPENT_GRAPH.search(str(error)) or not (own or self._has_stepped()):
                 raise
-        self.notes.append(
-            "own_backward: the model called backward() itself, so the gradients that it left are compared"
-        )
-        left = {name: self.leaves[name].grad for name in self.program.wrt}
-        return [{name: gradient for name, gradient in left.items() if gradient is not None}]
+            self.notes.append(_OWN_BACKWARD)
+            return [own]
+        if own:
+            self.notes.append(_OWN_BACKWARD)
+            prefix = "own." if orders[0] or order > 1 else ""
+            orders[-1].update({prefix + name: gradient for name, gradient in own.items()})
+        return orders
 
-    def _has_trained(self) -> bool:
-        """Whether the model took a gradient, or a step, of its own."""
-        leaves = {name: self.leaves[name] for name in self.program.wrt}
-        return any(
-            leaf.grad is not None or not torch.equal(leaf, self.backend.upload(self.program.values[name]))
-            for name, leaf in leaves.items()
-        )
+    def _has_stepped(self) -> bool:
+        values = self.program.values
+        return not all(torch.equal(self.leaves[name], self.backend.upload(values[name])) for name in self.program.wrt)
 
     def _pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
         orders, results = [], self.outputs
-        varied = [self.leaves[name] for name in self.program.wrt]
+        # The model may have frozen some.
+        varied = {name: self.leaves[name] for name in self.program.wrt if self.leaves[name].requires_grad}
         for level in range(order):
-            live = {name: value for name, value in results.items() if getattr(value, "requires_grad", False)}
-            seeds = [
-                self.backend.upload(cotangent("grad1." * level + name, tuple(value.shape), _dtype_name(value))).to(
-                    value.device
-                )
-                for name, value in live.items()
-            ]
+            live, seeds = self._seeded(results, cotangent, "grad1." * level)
             found = [None] * len(varied)
-            if live:
+            if live and varied:
                 with self._guard():
                     found = torch.autograd.grad(
-                        list(live.values()), varied, seeds, create_graph=level + 1 < order, allow_unused=True
+                        live, list(varied.values()), seeds, create_graph=level + 1 < order, allow_unused=True
                     )
-            results = {name: _dense(value) for name, value in zip(self.program.wrt, found) if value is not None}
+            results = {name: dense(value) for name, value in zip(varied, found) if value is not None}
             orders.append(results)
         return orders
+
+    def _accumulate(self, cotangent: Cotangent) -> Named:
+        """A reentrant checkpoint allows only `backward()`, and the refused pass has spent the graph."""
+        self.notes.append("reentrant: a reentrant checkpoint refuses autograd.grad, so backward() took the gradient")
+        self._restart()
+        live, seeds = self._seeded(self._forward()[0], cotangent, "")
+        with self._guard():
+            torch.autograd.backward(live, seeds)
+        return self.left_gradients
+
+    def _seeded(self, results: Named, cotangent: Cotangent, prefix: str) -> tuple[list[Any], list[Any]]:
+        """The results that have a gradient, and their cotangents."""
+        live = {name: value for name, value in results.items() if getattr(value, "requires_grad", False)}
+        seeds = [
+            self.backend.upload(cotangent(prefix + name, tuple(value.shape), _dtype_name(value)))
+            .to(value.device)
+            .to(value.dtype)
+            for name, value in live.items()
+        ]
+        return list(live.values()), seeds
 
     def push_forward(self, tangents: Arrays, order: int) -> list[Named]:
         along = {name: self.backend.upload(tangent) for name, tangent in tangents.items()}
@@ -216,6 +239,10 @@ class TorchRun:
                 found = {name: forward_ad.unpack_dual(value).tangent for name, value in outputs.items()}
         return [{name: tangent for name, tangent in found.items() if tangent is not None}]
 
+    def _restart(self) -> None:
+        self.backend.seed(self.program.job.seed)
+        self._load()
+
     def _load(self) -> None:
         """Put fresh inputs and weights on the device."""
         program = self.program
@@ -228,8 +255,8 @@ class TorchRun:
             if program.job.float64:
                 node._apply(lambda t: t.cdouble() if t.is_complex() else t.double() if t.is_floating_point() else t)
             with torch.no_grad():
-                for path, weight in _weights(node, name).items():
-                    self.leaves[path] = weight.copy_(self.leaves[path]) if path in self.leaves else weight
+                for path, weight in weights_of(node, name).items():
+                    self.leaves[path] = overwritten(weight, self.leaves[path]) if path in self.leaves else weight
             return node
 
         self.module = trees.map_leaves("module", program.module, loaded)
@@ -242,7 +269,7 @@ class TorchRun:
         wrap = (lambda function: torch.compile(function, **options)) if compiled and options is not None else None
         inputs = {name: leaves[name].clone() if self._copy_inputs else leaves[name] for name in self.program.inputs}
         outputs = trees.named_leaves("output", self.program.call("model", inputs, wrap, module=module))
-        return {name: _dense(value) if torch.is_tensor(value) else value for name, value in outputs.items()}
+        return {name: dense(value) if torch.is_tensor(value) else value for name, value in outputs.items()}
 
     def _floats_at(self, moved: Named) -> Named:
         """The float outputs with some inputs or weights swapped for others."""
@@ -273,22 +300,10 @@ class _Holder(torch.nn.Module):  # type: ignore[misc]
         self.forward = evaluate
 
 
-def _weights(tree: Any, prefix: str = "module") -> Named:
-    weights: Named = {}
-    for name, leaf in trees.named_leaves(prefix, tree).items():
-        if isinstance(leaf, torch.nn.Module):
-            weights.update([*leaf.named_parameters(name), *leaf.named_buffers(name)])
-        elif isinstance(leaf, torch.Tensor):
-            weights[name] = leaf
-    return {name: weight for name, weight in weights.items() if weight.layout == torch.strided}
-
-
-def _dense(tensor: Any) -> Any:
-    return tensor if tensor.layout == torch.strided else tensor.to_dense()
-
-
 def _dtype_name(tensor: Any) -> str:
-    return str(tensor.dtype).rpartition(".")[2]
+    """Of the type in which it is downloaded."""
+    name = str(tensor.dtype).rpartition(".")[2]
+    return name if name in EPSILON else "complex64" if tensor.is_complex() else "float32"
 
 
 def _cpu_generator_state() -> int:

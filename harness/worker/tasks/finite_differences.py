@@ -1,7 +1,8 @@
 """Measures a gradient against finite differences. The engine judges the figures.
 
 For each gradient it returns a table with a row per direction: the slope that the gradient claims, the
-rounding of the function's value, and then for each step the forward and the backward difference.
+rounding of the function's value, and then for each step the forward and the backward difference. A second
+table, named `untied.`, has the directions that move equal elements apart.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import numpy as np
 
 from harness.worker.attempt import Attempt
 from harness.worker.backend import Named, Program
-from harness.worker.numbers import Arrays, direction, dtype_name, inner, is_inexact, widen
+from harness.worker.numbers import Arrays, direction, dtype_name, inner, is_inexact, untied_directions, widen
 
 STEPS = (2.0**-17, 2.0**-21, 2.0**-13)
 _DIRECTIONS = 2
@@ -63,13 +64,19 @@ def perform(attempt: Attempt) -> None:
             attempt.results[f"grad.{group}"] = np.array([_row(claimed, value_along(tangents))])
         return
     gradients = derivative(program, order, {})
-    for name in program.wrt:
+
+    def table(name: str, directions: list[np.ndarray]) -> np.ndarray:
         rows = []
-        for index in range(_DIRECTIONS):
-            along = direction(program.values[name], attempt.job.seed + index)
+        for along in directions:
             claimed = inner(gradients[name], along, attempt.backend.conjugates) if name in gradients else 0.0
             rows.append(_row(claimed, value_along({name: along})))
-        attempt.results[f"grad.{name}"] = np.array(rows)
+        return np.array(rows)
+
+    for name in program.wrt:
+        values, seed = program.values[name], attempt.job.seed
+        attempt.results[f"grad.{name}"] = table(name, [direction(values, seed + i) for i in range(_DIRECTIONS)])
+        if untied := untied_directions(values, seed):
+            attempt.results[f"untied.grad.{name}"] = table(name, untied)
 
 
 def _row(claimed: float, value_at: Callable[[float], tuple[float, float]]) -> list[float]:
