@@ -68,6 +68,41 @@ def test_a_plain_call_compiles_whole():
     assert "grad.module.bias" in names(lambda x: layer(x), torch.randn(4, 3), compile={"backend": "aot_eager"})
     with pytest.raises(Exception, match="with fullgraph"):
         names(lambda x: layer(x), torch.randn(4, 3), compile=options)
+
+def test_only_tensors_that_ask_for_a_gradient_get_one():
+    x, weights = torch.randn(4, 3, requires_grad=True), torch.rand(3)
+    def loss(x, weights, target=None):
+        return torch.nn.functional.cross_entropy(x, torch.zeros(4).long() if target is None else target, weights)
+    assert names(loss, x, weights) == {"output", "grad.x"}
+    with pytest.raises(AssertionError, match="hint: .*wrt"):
+        names(loss, x.detach(), weights)
+
+def test_an_optimiser_finds_the_gradients_that_its_caller_took():
+    layer = torch.nn.Linear(3, 2)
+    optimiser = torch.optim.SGD(layer.parameters(), 0.1)
+    layer(torch.randn(4, 3)).sum().backward()
+    assert "state.0.weight" in names(lambda layer: optimiser.step(), layer, gradient=False)
+
+def test_arguments_keep_their_kind():
+    def check(x, index, scale):
+        assert (type(index), type(scale)) == (np.ndarray, np.float32)
+        return x[index] * scale
+    assert names(check, torch.randn(3, dtype=torch.cfloat).conj(), np.arange(2), np.float32(2)) == {"output", "grad.x"}
+
+def test_the_callers_default_type_holds():
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert names(lambda x: x @ torch.ones(3), torch.randn(3)) == {"output", "grad.x"}
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+def test_what_cannot_be_carried_is_named():
+    with pytest.raises(Exception, match="only dense tensors"):
+        names(torch.abs, torch.eye(2).to_sparse())
+    with pytest.raises(Exception, match="cannot pickle this call"):
+        names(lambda x, lock: x, torch.ones(2), __import__("threading").Lock())
+    with torch.autocast("cpu"), pytest.raises(Exception, match="cannot carry an autocast"):
+        names(torch.abs, torch.ones(2))
 """
 OTHERS = """
 import equinox, jax
@@ -84,6 +119,17 @@ def test_jax_modules():
     assert {"grad.module.0.kernel", "grad.module.1.kernel"} < names(lambda m, x: m(first(x)), nnx.clone(first), x)
     assert "grad.module.kernel" in names(dense, x)
     assert "grad.v_params_kernel" in names(lambda v, x: dense.apply(v, x), dense.init(key, x), x)
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_jax_types_are_the_callers(x64):
+    def check(x):
+        assert x.dtype == jax.numpy.ones(1).dtype == ("float64" if x64 else "float32")
+        return x * x
+    jax.config.update("jax_enable_x64", x64)
+    try:
+        assert names(check, np.ones(3), library="jax") == {"output", "grad.x"}
+    finally:
+        jax.config.update("jax_enable_x64", False)
 
 def test_an_array_keeps_its_order():
     def check(x):
@@ -116,7 +162,7 @@ def run_tests(gpucompat, tmp_path):
     return run
 
 
-@pytest.mark.parametrize(("text", "count"), [(TORCH, 11), (OTHERS, 4)], ids=["torch", "others"])
+@pytest.mark.parametrize(("text", "count"), [(TORCH, 16), (OTHERS, 6)], ids=["torch", "others"])
 def test_a_call_is_run_whole_on_each_target(run_tests, text, count):
     printed = run_tests(text, "--gpucompat-candidate", "cpu")
     assert re.search(rf"= {count} passed(, \d+ warnings?)? in", printed), printed

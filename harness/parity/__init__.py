@@ -55,9 +55,10 @@ def assert_parity(
     fail_on = read_fail_on(chosen("fail-on"))
     if happenings(result) & {"fail", "flaky", "invalid", *fail_on}:
         # Without the lines that point at the case file, which is gone.
-        raise AssertionError(
-            "\n".join(line for line in explain_result(result) if folder not in line or "invalid" in result.verdict)
-        )
+        lines = [line for line in explain_result(result) if folder not in line or "invalid" in result.verdict]
+        if result.failure and (result.failure.mode, result.failure.role) == ("ad_unsupported", "both"):
+            lines.append("  hint:    to leave an argument out of the gradient, pass gradient={'wrt': [the others]}")
+        raise AssertionError("\n".join(lines))
     if result.verdict in ("skip", "unverified"):
         pytest.skip(describe_skip(result))
     if result.verdict == "known" and result.failure:

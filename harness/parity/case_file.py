@@ -3,6 +3,7 @@
 import inspect
 import keyword
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,15 @@ import numpy as np
 
 from harness.case.fields import RESERVED
 from harness.case.strict_yaml import dump_yaml
-from harness.parity.packing import is_array, is_module, pack
+from harness.parity.packing import Packed, is_array, is_module, on_host, pack
+from harness.parity.settings import callers_code, with_callers_settings
 from harness.words import UsageError
 from harness.worker.trees import named_leaves
 
 # The pickle is this process's own, read by the same interpreter, and stands for the function's source.
 _CODE = """\
 from harness.worker.packed_call import PackedCall as _PackedCall
-
+{settings}
 _call = _PackedCall("call.pickle", traced={traced})
 
 {build}
@@ -28,19 +30,25 @@ def model({parameters}):
 
 def write_case(folder: Path, function: Any, args: tuple[Any, ...], keys: dict[str, Any]) -> Path:
     try:
-        names = [] if is_module(function) else list(inspect.signature(function).parameters)
+        parameters = [] if is_module(function) else list(inspect.signature(function).parameters.values())
     except ValueError:  # a built-in
-        names = []
-    arrays = _arrays(args, names)
-    inputs = {name: _save(folder / f"{name}.npy", array) for name, array in arrays.items()}
+        parameters = []
+    library = keys["library"]
+    arrays = _arrays(args, [parameter.name for parameter in parameters])
+    if any(hasattr(array, "detach") for array in arrays.values()):
+        # Beside tensors, a NumPy array is meant as one.
+        arrays = {name: array for name, array in arrays.items() if not isinstance(array, np.ndarray)}
+    inputs = {name: _save(folder / f"{name}.npy", array, library) for name, array in arrays.items()}
     packed = pack(function, args, list(arrays.values()))
     options = keys.get("compile")
     if not packed.is_plain and isinstance(options, dict) and options.get("fullgraph"):
         raise UsageError("with fullgraph, give assert_parity a module or a function, and arrays as plain arguments")
     (folder / "call.pickle").write_bytes(packed.content)
-    provided = [name for name in ("xp", "target") if name in names[len(args) :]]
+    provided = [p.name for p in parameters[len(args) :] if p.name in ("xp", "target") and p.default is p.empty]
+    keys = with_callers_settings(_with_wrt(keys, arrays, packed))
     code = _CODE.format(
-        traced=keys["library"] == "torch" and options not in (None, False),
+        settings=callers_code(library),
+        traced=library == "torch" and options not in (None, False),
         build="def build():\n    return _call.weights\n" if packed.has_weights else "",
         parameters=", ".join([*inputs, *provided, *(["module"] if packed.has_weights else [])]),
         inputs=", ".join(inputs),
@@ -50,6 +58,17 @@ def write_case(folder: Path, function: Any, args: tuple[Any, ...], keys: dict[st
     label = getattr(function, "__name__", type(function).__name__)
     (folder / "parity.yaml").write_text(dump_yaml({"id": label, "inputs": inputs, "code": code, **keys}))
     return folder / "parity.yaml"
+
+
+def _with_wrt(keys: dict[str, Any], arrays: dict[str, Any], packed: Packed) -> dict[str, Any]:
+    """Where the caller has said which tensors ask for a gradient, only those get one."""
+    gradient = {} if keys.get("gradient", True) is True else keys["gradient"]
+    marked = [name for name, array in arrays.items() if getattr(array, "requires_grad", False)]
+    if not isinstance(gradient, dict) or "wrt" in gradient or not (marked or packed.has_constants):
+        return keys
+    floats = [name for name, array in arrays.items() if re.search("float|complex", str(array.dtype))]
+    wrt = [*(marked or floats), *packed.trainable]
+    return {**keys, "gradient": {**gradient, "wrt": wrt} if wrt else False}
 
 
 def _arrays(args: tuple[Any, ...], names: list[str]) -> dict[str, Any]:
@@ -65,11 +84,11 @@ def _arrays(args: tuple[Any, ...], names: list[str]) -> dict[str, Any]:
     return arrays
 
 
-def _save(file: Path, value: Any) -> dict[str, str]:
-    dtype = str(value.dtype).rpartition(".")[2]
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        value = value.float() if dtype == "bfloat16" else value
-    array = np.asarray(value.get() if hasattr(value, "get") else value)
-    np.save(file, array.astype(np.float32) if dtype == "bfloat16" else array)
+def _save(file: Path, value: Any, library: str) -> dict[str, str]:
+    # JAX would have cut a NumPy argument to 32 bits, unless its caller allows 64.
+    kind = import_module("jax").dtypes.canonicalize_dtype(value.dtype) if library == "jax" else value.dtype
+    dtype, value = str(kind).rpartition(".")[2], on_host(value)
+    if dtype == "bfloat16":
+        value = value.float() if hasattr(value, "detach") else value.astype(np.float32)
+    np.save(file, np.asarray(value).astype(np.float32 if dtype == "bfloat16" else dtype))
     return {"file": file.name, "dtype": dtype}

@@ -2,16 +2,19 @@
 
 import io
 import os
+import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from harness.worker.packed_call import Gap
+from harness.words import UsageError
+from harness.worker.packed_call import Gap, call_with_gradients
 
 
 @dataclass(frozen=True)
@@ -20,12 +23,26 @@ class Packed:
     has_weights: bool
     # Every gap is the function itself or a whole argument, so nothing need be unpickled during a call.
     is_plain: bool
+    # The weights that ask for a gradient, as `gradient.wrt` names them.
+    trainable: list[str]
+    # Some captured tensor asks for none.
+    has_constants: bool
 
 
 def is_array(value: Any) -> bool:
-    """A key of JAX's is none: it is the same on every device, and has no NumPy form."""
-    shaped = hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
-    return shaped and not is_module(value) and not str(value.dtype).startswith("key<")
+    """A dense one. A key of JAX's is none: it is the same on every device, and has no NumPy form."""
+    if isinstance(value, type | np.generic) or is_module(value) or not hasattr(value, "dtype"):
+        return False
+    return hasattr(value, "__array__") and not str(value.dtype).startswith("key<")
+
+
+def on_host(array: Any) -> Any:
+    """A tensor stays a tensor."""
+    if not hasattr(array, "detach"):
+        return array.get() if hasattr(array, "get") else array
+    if str(array.layout) != "torch.strided" or array.is_nested:
+        raise UsageError("assert_parity carries only dense tensors; make a sparse or nested one inside the function")
+    return array.detach().cpu().resolve_conj().resolve_neg()
 
 
 def is_module(value: Any) -> bool:
@@ -37,6 +54,7 @@ def pack(function: Any, args: tuple[Any, ...], inputs: list[Any]) -> Packed:
     gaps = {id(array): Gap("input", index, strides=_strides(array)) for index, array in enumerate(inputs)}
     parts = [function, *args]
     with _tests_by_value():
+        parts[0] = _with_gradients(function, _reached(parts, lambda value: _home_of_base(value, "Optimizer")))
         held = _held(parts, gaps)
         # Modules first, since an optimiser refers to their parameters and must get those of the target.
         weights = [value for value in held if is_module(value)]
@@ -45,9 +63,10 @@ def pack(function: Any, args: tuple[Any, ...], inputs: list[Any]) -> Packed:
             for path, tensor in _tensors_of(module):
                 gaps.setdefault(id(tensor), Gap("weight", index, path))
         for array in (value for value in held if id(value) not in gaps):
-            constant = not getattr(array, "requires_grad", True)
-            gaps[id(array)] = Gap("weight", len(weights), strides=_strides(array), constant=constant)
-            weights.append(array.detach().cpu() if hasattr(array, "detach") else array.get())
+            weights.append(on_host(array))
+            gaps[id(array)] = Gap("weight", len(weights) - 1, strides=_strides(array), constant=not _trains(array))
+        own = [gaps[id(value)] for value in held if not gaps[id(value)].path]
+        learning = sorted(gaps[id(value)].index for value in held if gaps[id(value)] in own and _trains(value))
         whole = [gaps.get(id(part), part) for part in parts]
         nested: list[Gap] = []
 
@@ -57,22 +76,45 @@ def pack(function: Any, args: tuple[Any, ...], inputs: list[Any]) -> Packed:
             return gap
 
         call = _dumps(whole, gap_for)
-        return Packed(cloudpickle.dumps((weights, call, not nested)), bool(weights), not nested)
+        content = _dumps((weights, call, not nested), lambda _: None)
+    trainable = ["module" if len(weights) == 1 else f"module.{index}" for index in learning]
+    return Packed(content, bool(weights), not nested, trainable, any(gap.constant for gap in own))
+
+
+def _with_gradients(function: Any, optimisers: list[Any]) -> Any:
+    """An optimiser reads the gradients that its parameters hold, and a pickled parameter holds none."""
+    parameters = [p for optimiser in optimisers for group in optimiser.param_groups for p in group["params"]]
+    held = [(parameter, parameter.grad) for parameter in parameters if parameter.grad is not None]
+    return partial(call_with_gradients, held, function) if held else function
+
+
+def _trains(value: Any) -> bool:
+    if hasattr(value, "named_buffers"):
+        return any(parameter.requires_grad for parameter in value.parameters())
+    return bool(getattr(value, "requires_grad", True))
 
 
 def _held(parts: list[Any], known: dict[int, Gap]) -> list[Any]:
     """The modules and device arrays that the call reaches, but not those inside a module."""
+
+    def moves(value: Any) -> bool:
+        # A Linen module has no weights until it is initialised, which only the function itself can be.
+        home = _home_of_base(value, "Module")
+        return bool(home and (not home.startswith("flax.linen") or value is parts[0])) or _must_move(value)
+
+    return [
+        value for value in _reached(parts, lambda value: id(value) in known or moves(value)) if id(value) not in known
+    ]
+
+
+def _reached(parts: list[Any], wanted: Callable[[Any], object]) -> list[Any]:
+    """What a pickle of the call would hold of a kind, without looking inside those or inside arrays."""
     found: dict[int, Any] = {}
 
     def visit(value: Any) -> int | None:
-        if id(value) in known:
-            return 0
-        # A Linen module has no weights until it is initialised, which only the function itself can be.
-        home = _home_of_base(value, "Module")
-        if (home and (not home.startswith("flax.linen") or value is parts[0])) or _must_move(value):
+        if wanted(value):
             found[id(value)] = value
-            return 0
-        return None
+        return 0 if id(value) in found or is_array(value) else None
 
     _dumps(parts, visit)
     return list(found.values())
@@ -109,7 +151,13 @@ def _dumps(value: Any, stand_in: Callable[[Any], Any]) -> bytes:
             return stand_in(part)
 
     buffer = io.BytesIO()
-    Pickler(buffer).dump(value)
+    try:
+        Pickler(buffer).dump(value)
+    except (pickle.PicklingError, RuntimeError, TypeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise UsageError(
+            f"assert_parity cannot pickle this call; write a case whose build() makes it: {reason}"
+        ) from error
     return buffer.getvalue()
 
 
