@@ -19,8 +19,8 @@ def slope_diffs(tables: Arrays) -> dict[str, Diff]:
     diffs = {name: _slope_diff(name, table) for name, table in tables.items() if not name.startswith("untied.")}
     for name, diff in diffs.items():
         untied = tables.get(f"untied.{name}")
-        if diff.ok and untied is not None and _is_smooth(untied):
-            diffs[name] = other if not (other := _slope_diff(name, untied)).ok else diff
+        if diff.ok and untied is not None and _is_smooth(untied) and not (other := _slope_diff(name, untied)).ok:
+            diffs[name] = other
     return diffs
 
 
