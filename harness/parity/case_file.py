@@ -88,7 +88,7 @@ def _save(file: Path, value: Any, library: str) -> dict[str, str]:
     # JAX would have cut a NumPy argument to 32 bits, unless its caller allows 64.
     kind = import_module("jax").dtypes.canonicalize_dtype(value.dtype) if library == "jax" else value.dtype
     dtype, value = str(kind).rpartition(".")[2], on_host(value)
-    if dtype == "bfloat16":
-        value = value.float() if hasattr(value, "detach") else value.astype(np.float32)
+    if dtype == "bfloat16" and hasattr(value, "detach"):
+        value = value.float()  # such a tensor has no NumPy form
     np.save(file, np.asarray(value).astype(np.float32 if dtype == "bfloat16" else dtype))
     return {"file": file.name, "dtype": dtype}

@@ -65,8 +65,7 @@ def pack(function: Any, args: tuple[Any, ...], inputs: list[Any]) -> Packed:
         for array in (value for value in held if id(value) not in gaps):
             weights.append(on_host(array))
             gaps[id(array)] = Gap("weight", len(weights) - 1, strides=_strides(array), constant=not _trains(array))
-        own = [gaps[id(value)] for value in held if not gaps[id(value)].path]
-        learning = sorted(gaps[id(value)].index for value in held if gaps[id(value)] in own and _trains(value))
+        learning = sorted(gap.index for value in held if not (gap := gaps[id(value)]).path and _trains(value))
         whole = [gaps.get(id(part), part) for part in parts]
         nested: list[Gap] = []
 
@@ -78,7 +77,7 @@ def pack(function: Any, args: tuple[Any, ...], inputs: list[Any]) -> Packed:
         call = _dumps(whole, gap_for)
         content = _dumps((weights, call, not nested), lambda _: None)
     trainable = ["module" if len(weights) == 1 else f"module.{index}" for index in learning]
-    return Packed(content, bool(weights), not nested, trainable, any(gap.constant for gap in own))
+    return Packed(content, bool(weights), not nested, trainable, any(gap.constant for gap in gaps.values()))
 
 
 def _with_gradients(function: Any, optimisers: list[Any]) -> Any:

@@ -39,7 +39,7 @@ def signatures_of(result: Result) -> list[str]:
 def _change(then: Result | None, now: Result) -> Change:
     before = signatures_of(then) if then else []
     if now.verdict in FAILING:
-        return "still_failing" if now.failure and set(signatures_of(now)) <= set(before) else "new"
+        return "still_failing" if now.failure and not _added(now, before) else "new"
     if before and now.verdict == "known":
         return "still_failing"
     if before and now.verdict in ("pass", "fixed"):
@@ -47,11 +47,14 @@ def _change(then: Result | None, now: Result) -> Change:
     return "unchanged"
 
 
+def _added(now: Result, before: list[str]) -> list[str]:
+    return [signature for signature in signatures_of(now) if signature not in before]
+
+
 def _note_added_failures(then: Result, now: Result) -> None:
     """Or the old failure, which is the one that a report shows, would be taken for the new one."""
     before = signatures_of(then)
-    added = ", ".join(signature for signature in signatures_of(now) if signature not in before)
-    note = f"added_failure: the failure shown is old, and it now also fails as {added}"
+    note = f"added_failure: the failure shown is old, and it now also fails as {', '.join(_added(now, before))}"
     if now.failure and now.failure.signature in before and note not in now.notes:
         now.notes.append(note)
 
