@@ -2,6 +2,7 @@ import pytest
 
 from harness.judge.result import Rate
 from harness.report.baseline import apply_baseline
+from tests.planted import on_attempts
 from tests.sample_reports import environment, failure, report, result
 
 
@@ -61,6 +62,27 @@ def test_a_failure_beside_an_old_one_is_new():
     now.flakiness.signatures = {"s1": Rate(), "s2": Rate()}
     held_against(report(result("a", "fail")), report(now))
     assert (now.change, now.notes) == ("new", ["added_failure: the failure shown is old, and it now also fails as s2"])
+
+
+@pytest.mark.parametrize(
+    ("expect", "code", "change", "shown"),
+    [
+        (None, 1, "new", "KeyError"),
+        ({"match": "KeyError", "flaky": True, "device": "any"}, 0, "still_failing", "OSError"),
+    ],
+)
+def test_a_rarer_failure_beside_an_old_one_is_shown_unless_it_is_known(
+    gpucompat, write_case, results, tmp_path, expect, code, change, shown
+):
+    # The first run makes three attempts, so the fifth is the middle one of the second.
+    failing = on_attempts(tmp_path / "count", range(1, 7), "raise (KeyError if n == 5 else OSError)('lost')")
+    write_case(failing, "a", gradient=False, expect=expect)
+    gpucompat("run", "cases", "--candidate", "cpu", "--out", "before")
+    later = ["--out", "out", "--baseline", "before/report.json", "--fail-on", "new"]
+    assert gpucompat("run", "cases", "--candidate", "cpu", *later).returncode == code
+    found = results()["a"]
+    assert len(found["flakiness"]["signatures"]) == 2
+    assert (found["change"], found["failure"]["message"].partition(":")[0]) == (change, shown)
 
 
 def test_a_run_of_one_file_says_nothing_of_the_others():

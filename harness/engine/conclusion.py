@@ -1,6 +1,6 @@
 """From a case's runs to its verdict, notes and figures."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from harness.case.schema import Expect
 from harness.engine.run import Run
@@ -8,7 +8,7 @@ from harness.judge.compare import repeats
 from harness.judge.diffs import all_identical
 from harness.judge.result import Result
 from harness.judge.statistics import flakiness
-from harness.judge.verdict import decide
+from harness.judge.verdict import decide, known_signatures
 from harness.words import Device
 
 _UNREPEATABLE = (
@@ -17,13 +17,17 @@ _UNREPEATABLE = (
 )
 
 
-def conclude(result: Result, runs: list[Run], expects: Sequence[Expect], device: Device | None) -> Run | None:
+def conclude(
+    result: Result, runs: list[Run], expects: Sequence[Expect], device: Device | None, old: Collection[str]
+) -> Run | None:
     """Fill in the result. Gives the run that its failure or its diffs come from."""
     if len(runs) > 1 and all(run.failures and run.comparison.unrepeatable for run in runs):
         runs = [Run(notes=[_UNREPEATABLE], shown=False) for _ in runs]
     failures = [run.failures for run in runs]
-    result.verdict, result.failure = decide(failures, expects, device, bool(runs) and all(run.shown for run in runs))
+    shown = bool(runs) and all(run.shown for run in runs)
+    result.verdict, result.failure = decide(failures, expects, device, shown, old)
     result.flakiness = flakiness(failures)
+    result.flakiness.known = known_signatures(failures, expects, device)
     chosen = next((run for run in runs if result.failure in run.failures), runs[0] if runs else None)
     if chosen:
         result.diffs = chosen.comparison.diffs

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -67,10 +67,12 @@ class Engine:
         case: Case | InvalidCase,
         files: dict[str, bytes] | None = None,
         repeat: int | None = None,
+        old: Collection[str] = (),
         **overrides: Any,
     ) -> Result:
         """Judge a case. `files` receives what belongs beside the report, and `repeat` beats the option.
 
+        `old` are the case's signatures in the baseline: any other failure is reported before those.
         `overrides` are fields of `Job` for the candidate, such as an experiment's `switches`.
         """
         if isinstance(case, InvalidCase):
@@ -82,7 +84,7 @@ class Engine:
             return result
         with self.trial(case, **overrides) as trial:
             try:
-                self._judge(trial, result, files, repeat or self.options.repeat)
+                self._judge(trial, result, files, repeat or self.options.repeat, old)
             except Mistake as mistake:
                 result.verdict = "invalid"
                 result.notes.append(f"invalid: {result.path}:{case.line}: {mistake}")
@@ -122,13 +124,15 @@ class Engine:
         except ServerLost:
             return {}
 
-    def _judge(self, trial: Trial, result: Result, files: dict[str, bytes] | None, repeat: int | None) -> None:
+    def _judge(
+        self, trial: Trial, result: Result, files: dict[str, bytes] | None, repeat: int | None, old: Collection[str]
+    ) -> None:
         case = trial.case
         cpu, candidate = self.sides(case)
         runs = Policy(trial, cpu, candidate, self._threads, self._room).perform(repeat)
         versions = self.versions(case, (Requirement(text).name for e in case.spec.expect for text in e.when))
         expects = [e for e in case.spec.expect if applies(e, case.combination, versions, self.device)]
-        chosen = conclude(result, runs, expects, self.device)
+        chosen = conclude(result, runs, expects, self.device, old)
         if self.device is None:
             predict(trial, cpu, expects, result)
         if result.verdict == "pass" and repeat:

@@ -75,6 +75,8 @@ class Rate(Record):
 
 class Flakiness(Rate):
     signatures: dict[str, Rate] = Field(default_factory=dict)
+    # Those of them that an `expect` covers.
+    known: list[str] = Field(default_factory=list)
 
 
 class AttemptRecord(Record):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -58,10 +58,20 @@ def describes(expect: Expect, failure: Failure, device: Device | None) -> bool:
     )
 
 
+def known_signatures(runs: Sequence[Sequence[Failure]], expects: Sequence[Expect], device: Device | None) -> list[str]:
+    """The signatures that an `expect` covered every time."""
+    failures = [failure for run in runs for failure in run]
+    return sorted({f.signature for f in failures} - {f.signature for f in _unexpected(failures, expects, device)})
+
+
 def decide(
-    runs: Sequence[Sequence[Failure]], expects: Sequence[Expect], device: Device | None, shown: bool
+    runs: Sequence[Sequence[Failure]],
+    expects: Sequence[Expect],
+    device: Device | None,
+    shown: bool,
+    old: Collection[str] = (),
 ) -> tuple[Verdict, Failure | None]:
-    """The verdict, and the failure that it rests on.
+    """The verdict, and the failure that it rests on: the commonest, of those not `old` if there are any.
 
     Each run is its failures, `expects` are those that apply, and `shown` is whether a clean run proved anything.
     """
@@ -70,7 +80,12 @@ def decide(
         if not shown:
             return "unverified", None
         return "fixed" if any(not expect.flaky for expect in expects) else "pass", None
-    unexpected = [failure for failure in failures if not any(describes(e, failure, device) for e in expects)]
+    unexpected = _unexpected(failures, expects, device)
+    new = [failure for failure in unexpected if failure.signature not in old]
     counts = Counter(failure.signature for failure in failures)
-    commonest = max(unexpected or failures, key=lambda failure: counts[failure.signature])
+    commonest = max(new or unexpected or failures, key=lambda failure: counts[failure.signature])
     return "known" if not unexpected else "fail" if all(runs) else "flaky", commonest
+
+
+def _unexpected(failures: Sequence[Failure], expects: Sequence[Expect], device: Device | None) -> list[Failure]:
+    return [failure for failure in failures if not any(describes(e, failure, device) for e in expects)]

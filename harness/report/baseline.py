@@ -48,11 +48,11 @@ def _change(then: Result | None, now: Result) -> Change:
 
 
 def _added(now: Result, before: list[str]) -> list[str]:
-    return [signature for signature in signatures_of(now) if signature not in before]
+    return [signature for signature in signatures_of(now) if signature not in (*before, *now.flakiness.known)]
 
 
 def _note_added_failures(then: Result, now: Result) -> None:
-    """Or the old failure, which is the one that a report shows, would be taken for the new one."""
+    """A run that had no baseline yet, as a shard, may show the old failure, which would be taken for the new one."""
     before = signatures_of(then)
     note = f"added_failure: the failure shown is old, and it now also fails as {', '.join(_added(now, before))}"
     if now.failure and now.failure.signature in before and note not in now.notes:

@@ -27,7 +27,7 @@ class Runner:
         files: dict[str, bytes] = {}
         try:
             engine = self.engine = self.engine or Engine(self.settings.engine)
-            result = engine.run(entry, files)
+            result = engine.run(entry, files, old=self.old_signatures.get(entry.id, ()))
             if isinstance(entry, Case):
                 self._follow_up(engine, entry, result, files)
         except (UnableError, UsageError) as error:
