@@ -12,6 +12,7 @@ from harness.case.loader import load_one
 from harness.case.strict_yaml import dump_yaml
 from harness.debug.explain import explain
 from harness.debug.explain.first_difference import first_difference
+from tests.planted import RAISES
 
 ROOT = Path(__file__).parents[1]
 TORCH_NETWORK = """\
@@ -228,6 +229,14 @@ def test_command_runs_the_sanitizer_on_a_device_fault(tmp_path):
         text=True,
     )
     assert json.loads(ran.stdout)["explanation"]["sanitizer"] == "Invalid __global__ write", ran.stderr
+
+
+def test_a_run_explains_only_what_is_new(gpucompat, write_case, results):
+    write_case(RAISES, "old", gradient=False)
+    gpucompat("run", "cases", "--candidate", "cpu", "--out", "before")
+    write_case(RAISES, "new", gradient=False)
+    gpucompat("run", "cases", "--candidate", "cpu", "--out", "out", "--baseline", "before/report.json", "--explain")
+    assert {name: bool(found["explanation"]) for name, found in results().items()} == {"old": False, "new": True}
 
 
 def test_command_refuses_a_case_that_passes(tmp_path):

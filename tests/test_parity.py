@@ -1,5 +1,6 @@
 """`assert_parity`, in the tests of another project."""
 
+import os
 import re
 
 import pytest
@@ -72,7 +73,7 @@ def test_a_plain_call_compiles_whole():
 def test_only_tensors_that_ask_for_a_gradient_get_one():
     x, weights = torch.randn(4, 3, requires_grad=True), torch.rand(3)
     def loss(x, weights, target=None):
-        return torch.nn.functional.cross_entropy(x, torch.zeros(4).long() if target is None else target, weights)
+        return torch.nn.functional.cross_entropy(x, x.new_zeros(4).long() if target is None else target, weights)
     assert names(loss, x, weights) == {"output", "grad.x"}
     with pytest.raises(AssertionError, match="hint: .*wrt"):
         names(loss, x.detach(), weights)
@@ -83,6 +84,10 @@ def test_an_optimiser_finds_the_gradients_that_its_caller_took():
     layer(torch.randn(4, 3)).sum().backward()
     assert "state.0.weight" in names(lambda layer: optimiser.step(), layer, gradient=False)
 
+def test_a_device_follows_the_target():
+    device = torch.device("cuda")
+    assert names(lambda x: x + torch.ones(3, device=device), torch.randn(3)) == {"output", "grad.x"}
+
 def test_arguments_keep_their_kind():
     def check(x, index, scale):
         assert (type(index), type(scale)) == (np.ndarray, np.float32)
@@ -92,7 +97,7 @@ def test_arguments_keep_their_kind():
 def test_the_callers_default_type_holds():
     torch.set_default_dtype(torch.float64)
     try:
-        assert names(lambda x: x @ torch.ones(3), torch.randn(3)) == {"output", "grad.x"}
+        assert names(lambda x: x @ torch.ones(3, device=x.device), torch.randn(3)) == {"output", "grad.x"}
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -143,6 +148,38 @@ def test_fault():
     with pytest.raises(AssertionError, match="output +3 of 3 elements differ"):
         harness.assert_parity(layer, np.zeros(3, "f4"), library="cupy", gradient=False)
 """
+ON_THE_GPU = """
+def test_a_module_and_a_captured_tensor():
+    layer, shift = torch.nn.Linear(3, 2).cuda(), torch.ones(2, device="cuda")
+    assert "grad.module.0.weight" in names(lambda x: layer(x) + shift, torch.randn(4, 3, device="cuda"))
+    assert layer.weight.is_cuda
+
+def test_an_optimiser_with_state():
+    layer, x = torch.nn.Linear(3, 2).cuda(), torch.randn(4, 3, device="cuda")
+    optimiser = torch.optim.Adam(layer.parameters())
+    def step(x):
+        optimiser.zero_grad()
+        layer(x).square().sum().backward()
+        optimiser.step()
+    step(x)
+    assert any(name.startswith("state.") for name in names(step, x))
+
+def test_what_a_module_holds_beside_its_weights():
+    class Masked(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.device, self.rnn = torch.device("cuda"), torch.nn.LSTM(3, 2).cuda()
+            self.mask, self.order = torch.tensor([True, False]).cuda(), torch.tensor([1, 0])
+        def forward(self, x):
+            assert self.order.device.type == "cpu"
+            return self.rnn(x)[0][:, self.order] * self.mask + torch.ones(2, device=self.device)
+    assert "grad.module.rnn.weight_hh_l0" in names(Masked(), torch.randn(4, 3, device="cuda"))
+
+def test_cupy():
+    import cupy
+    shift = cupy.ones(3, "f4")
+    assert "grad.x" in names(lambda x, xp: xp.tanh(x) + shift, cupy.arange(3, dtype="f4"))
+"""
 WITHOUT_A_GPU = """
 def test_sound():
     layer, shift = torch.nn.Linear(3, 3), torch.ones(3)
@@ -155,17 +192,31 @@ def test_host_tensor():
 
 @pytest.fixture
 def run_tests(gpucompat, tmp_path):
-    def run(text, *options):
+    def run(text, *options, env=None):
         (tmp_path / "test_own.py").write_text(PRELUDE + text)
-        return gpucompat(*PYTEST, *options, module="pytest").stdout
+        return gpucompat(*PYTEST, *options, module="pytest", env=env).stdout
 
     return run
 
 
-@pytest.mark.parametrize(("text", "count"), [(TORCH, 16), (OTHERS, 6)], ids=["torch", "others"])
-def test_a_call_is_run_whole_on_each_target(run_tests, text, count):
-    printed = run_tests(text, "--gpucompat-candidate", "cpu")
-    assert re.search(rf"= {count} passed(, \d+ warnings?)? in", printed), printed
+def run_on(run_tests, text, candidate):
+    """The number of tests, which must all pass."""
+    env = {"CUDA_VISIBLE_DEVICES": os.getenv("CUDA_VISIBLE_DEVICES", "0"), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    printed = run_tests(text, "--gpucompat-candidate", candidate, "-rf", env=env if candidate == "gpu" else None)
+    passed = re.search(r"= (\d+) passed(, \d+ warnings?)? in", printed)
+    assert passed, printed
+    return int(passed[1])
+
+
+@pytest.mark.parametrize("candidate", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("text", "count"), [(TORCH, 17), (OTHERS, 6)], ids=["torch", "others"])
+def test_a_call_is_run_whole_on_each_target(run_tests, text, count, candidate):
+    assert run_on(run_tests, text, candidate) == count
+
+
+@pytest.mark.gpu
+def test_arguments_may_start_on_the_gpu(run_tests):
+    assert run_on(run_tests, ON_THE_GPU, "gpu") == 4
 
 
 def test_without_a_gpu_it_skips_unless_a_prediction_is_to_fail(run_tests, tmp_path):

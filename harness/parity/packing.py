@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 
 from harness.words import UsageError
-from harness.worker.packed_call import Gap, call_with_gradients
+from harness.worker.packed_call import Gap, call_with_gradients, load_storage, own_device
 
 
 @dataclass(frozen=True)
@@ -149,6 +149,9 @@ def _dumps(value: Any, stand_in: Callable[[Any], Any]) -> bytes:
         def persistent_id(self, part: Any) -> Any:
             return stand_in(part)
 
+        def reducer_override(self, part: Any) -> Any:
+            return _for_any_device(part) or super().reducer_override(part)
+
     buffer = io.BytesIO()
     try:
         Pickler(buffer).dump(value)
@@ -158,6 +161,18 @@ def _dumps(value: Any, stand_in: Callable[[Any], Any]) -> bytes:
             f"assert_parity cannot pickle this call; write a case whose build() makes it: {reason}"
         ) from error
     return buffer.getvalue()
+
+
+def _for_any_device(value: Any) -> tuple[Any, ...] | None:
+    """PyTorch's own pickles name the caller's GPU, which the reference does not have."""
+    torch = sys.modules.get("torch")
+    if torch and torch.is_storage(value):
+        buffer = io.BytesIO()
+        torch.save(value, buffer)
+        return load_storage, (buffer.getvalue(),)
+    if torch and isinstance(value, torch.device) and value.type == "cuda":
+        return own_device, ()
+    return None
 
 
 @contextmanager

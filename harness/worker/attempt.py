@@ -109,9 +109,11 @@ class Attempt:
             if before is None or after.tobytes() != before.tobytes():
                 state = "state" + name[len("module") :]
                 self.results[state], changed[state] = after, weight
-        self._prove_placement(outputs or changed)  # a training step need return nothing
+        gradients = getattr(run, "left_gradients", {})
+        # A training step need return nothing, or only numbers.
+        self._prove_placement(outputs or changed, [*changed.values(), *gradients.values()])
         self.details["random"] = self.backend.random_draws(self.job.code)
-        has_gradient = any(is_inexact(self.results[name]) for name in outputs) or getattr(run, "left_gradients", None)
+        has_gradient = any(is_inexact(self.results[name]) for name in outputs) or gradients
         if self.job.gradient and program.wrt and has_gradient:
             self.enter("gradient")
             order = self.job.gradient["order"]
@@ -183,10 +185,14 @@ class Attempt:
                 raise CaseMistake(f"prepare() returned the key {name!r}, which cannot be an input's name")
         return {name: _numeric(name, value) for name, value in made.items()}
 
-    def _prove_placement(self, outputs: Named) -> None:
+    def _prove_placement(self, outputs: Named, left: list[Any]) -> None:
+        """A Python number has no device, so the weights and gradients that the model `left` speak for it."""
         if not outputs:
             raise CaseMistake("the model returned no array")
         if self.job.device != "gpu":
+            return
+        only_numbers = all(isinstance(value, (int, float, complex)) for value in outputs.values())
+        if only_numbers and any(self.backend.device_of(value) == "gpu" for value in left):
             return
         away = [name for name, value in outputs.items() if self.backend.device_of(value) != "gpu"]
         # Counts and lengths may live on the host beside results that show where the work was done.

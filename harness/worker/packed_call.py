@@ -45,6 +45,19 @@ def call_with_gradients(held: list[tuple[Any, Any]], function: Any, /, *argument
     return function(*arguments, **provided)
 
 
+def own_device() -> Any:
+    """What stands for the caller's GPU here. A worker for the CPU sees no GPU."""
+    torch = import_module("torch")
+    return torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+
+
+def load_storage(content: bytes) -> Any:
+    def placed(storage: Any, location: str) -> Any:
+        return storage.cuda() if location != "cpu" and own_device().type == "cuda" else storage
+
+    return import_module("torch").load(io.BytesIO(content), map_location=placed, weights_only=False)
+
+
 def _unpickle(content: bytes, inputs: list[Any], weights: Any) -> Any:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, gap: Gap) -> Any:

@@ -11,7 +11,7 @@ from harness.case.loader import load_one
 from harness.engine.engine import Engine
 from harness.engine.options import Options
 from harness.worker.linux import state_and_parent
-from tests.planted import agreement, codes, tags
+from tests.planted import KINDS, agreement, codes, tags, torch_model
 
 pytestmark = pytest.mark.gpu
 
@@ -113,6 +113,27 @@ def test_the_scatter_race_is_caught_and_its_answers_vary():
 def test_atomic_jitter_passes_with_its_note(engine):
     result = engine.run(bundled("scatter-add-jitter"))
     assert (result.verdict, "nondeterministic" in result.notes) == ("pass", True), result
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_unusual_model_passes_when_healthy_and_hides_no_wrong_gradient(judge, kind):
+    build, body, name = KINDS[kind]
+    healthy, faulty = (judge(torch_model(body, build, fault), library="torch") for fault in (0, 0.5))
+    assert healthy.verdict == "pass", healthy
+    assert (faulty.verdict, faulty.failure.names) == ("fail", [name])
+
+
+@pytest.mark.parametrize(
+    ("body", "mode"),
+    [
+        ("module.bias.data += 1; return {'loss': module(x).sum().item()}", None),
+        ("return module(x).sum().item()", "environment"),
+        ("loss = x.cpu().sum(); loss.backward(); return loss", "environment"),
+    ],
+)
+def test_a_number_counts_as_the_gpus_only_if_its_step_left_something_there(judge, body, mode):
+    result = judge(torch_model(body), library="torch")
+    assert (result.verdict, result.failure and result.failure.mode) == ("fail" if mode else "pass", mode)
 
 
 def test_running_out_of_gpu_memory_costs_one_case_and_frees_it(judge, tmp_path):
