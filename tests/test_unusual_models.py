@@ -65,6 +65,32 @@ def test_a_tiny_step_in_returned_weights_is_judged_by_its_own_size(judge, factor
     assert (result.verdict, "update" in codes(result)) == (verdict, verdict == "fail"), result
 
 
+WIDENED = """
+import torch
+def model(x, target):
+    terms = list((x * x / 8).T)
+    y = torch.tanh(sum(terms[::-1] if target.role == "candidate" else terms) - 4)
+    return (y * (1 + {fault} * (target.role == "candidate"))).{ending}
+"""
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ending", "fault", "rules"),
+    [
+        ("float32", "double()", 1e-3, {"rounding"}),
+        ("float32", "sum().item()", 1e-3, {"rounding", "referee"}),
+        ("float64", "sum().item()", 1e-7, {"rounding", "dtype"}),
+        ("bfloat16", "float()", 0.2, {"sensitivity"}),
+        ("float16", "float()", 0.02, {"sensitivity"}),
+    ],
+)
+def test_a_result_wider_than_its_inputs_raises_no_alarm_and_hides_no_fault(judge, dtype, ending, fault, rules):
+    keys = {"library": "torch", "gradient": False, "inputs": {"x": {"shape": [40, 32], "dtype": dtype}}, "repeat": 1}
+    healthy, faulty = (judge(WIDENED.format(fault=size, ending=ending), **keys) for size in (0, fault))
+    assert (healthy.verdict, faulty.verdict) == ("pass", "fail")
+    assert healthy.diffs[0].rule in rules
+
+
 def test_a_count_of_steps_beside_nan_shows_nothing(judge):
     code = torch_model("return module(x * torch.nan)", "nn.BatchNorm1d(5)")
     assert judge(code, library="torch").verdict == "unverified"

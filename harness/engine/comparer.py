@@ -13,7 +13,7 @@ from harness.judge.outcome import Outcome
 from harness.judge.pair import floor_for
 from harness.judge.tf32 import TF32_EPSILON
 from harness.judge.updates import check_updates
-from harness.worker.numbers import Arrays, is_inexact, widen
+from harness.worker.numbers import EPSILON, Arrays, dtype_name, is_inexact, widen
 
 _RANDOM = (
     "random: the model drew random numbers, which differ between devices; "
@@ -26,9 +26,19 @@ class Comparer:
 
     def __init__(self, trial: Trial) -> None:
         self.trial, self.spec = trial, trial.case.spec
-        self.floor = floor_for(self.spec.precision)
         # Retries mostly repeat their results to the bit, and a comparison may take a dozen further runs.
         self._recent: list[tuple[object, Run]] = []
+
+    @property
+    def floor(self) -> float:
+        """A float64 result of narrower inputs, as `loss.item()` is, has no more than float32's digits."""
+        given = self._input_roundings()
+        widened = given and min(given) >= EPSILON["float32"] and self.spec.library != "script"
+        return floor_for(self.spec.precision) or (EPSILON["float32"] if widened else 0.0)
+
+    def _input_roundings(self) -> list[float]:
+        """Of the weights too, which are known only once the reference has built them."""
+        return [EPSILON[dtype_name(array)] for array in self.trial.arrays.values() if is_inexact(array)]
 
     def across(self, side: Side, baseline: Outcome, subject: Side, outcome: Outcome, excuse_tf32: bool) -> Run:
         """Where either stopped in its gradient, the forward results alone are compared."""
@@ -43,13 +53,14 @@ class Comparer:
         elif self.spec.tolerance:
             run = self._run_of(self._roughly(ours, theirs, 0.0), ours, theirs)
         else:
-            escalation = Escalation(ours, self.trial.rerun(side, subject, ours, forward_only), self.floor)
+            rerun = self.trial.rerun(side, subject, ours, forward_only)
+            escalation = Escalation(ours, rerun, self.floor, input_rounding=max(self._input_roundings(), default=0.0))
             if excuse_tf32 and subject.target.device == "gpu" and "tf32" in self.trial.switches:
                 escalation = replace(escalation, tf32="refused" if self.spec.precision == "float32" else "allowed")
             comparison = escalation.compare(theirs)
-            if comparison.ok and not self.floor:
+            if comparison.ok and not floor_for(self.spec.precision):
                 tf32 = escalation.tf32 != "absent"
-                comparison = check_updates(comparison, self.trial.arrays, ours, theirs, escalation.rerun, tf32)
+                comparison = check_updates(comparison, self.trial.arrays, ours, theirs, rerun, tf32)
             run = self._run_of(comparison, ours, theirs)
         self._recent = [*self._recent[-3:], ((subject, excuse_tf32), run)]
         return run

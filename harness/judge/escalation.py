@@ -32,6 +32,8 @@ class Escalation:
     # The coarsest rounding that the case accepts, where that is coarser than its results' type.
     floor: float = 0.0
     tf32: Literal["absent", "allowed", "refused"] = "absent"
+    # Of the coarsest input or weight.
+    input_rounding: float = 0.0
 
     def compare(self, candidate: Arrays) -> Comparison:
         with np.errstate(all="ignore"):
@@ -87,7 +89,7 @@ class Escalation:
                     referees[name] = referee
             if finding := _plain_finding(pair, referees.get(name)):
                 findings[name] = finding
-        inquiry = Inquiry(self.reference, self.rerun, self.floor, tf32_off)
+        inquiry = Inquiry(self.reference, self.rerun, self.floor, tf32_off, self.input_rounding)
         if doubtful := {name: pair for name, pair in pairs.items() if name not in findings}:
             findings.update(inquiry.settle(doubtful, referees))
         for name, pair in pairs.items():

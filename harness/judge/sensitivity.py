@@ -45,8 +45,9 @@ class Suspect:
 
 
 class Inquiry:
-    def __init__(self, reference: Arrays, rerun: Rerun, floor: float, tf32_off: bool) -> None:
+    def __init__(self, reference: Arrays, rerun: Rerun, floor: float, tf32_off: bool, input_rounding: float) -> None:
         self.reference, self.rerun, self.floor, self.tf32_off = reference, rerun, floor, tf32_off
+        self.input_rounding = input_rounding
         self.unrepeatable: set[str] = set()
         self._largest = LargestGradient(reference)
 
@@ -95,7 +96,7 @@ class Inquiry:
         differing = {}
         for name, suspect in suspects.items():
             pair = suspect.pair
-            if not all(_is_wide(run.get(name), pair) for run in (exact, twin)) or pair.dtype == "float64":
+            if not all(_is_wide(run.get(name), pair) for run in (exact, twin)) or pair.epsilon == EPSILON["float64"]:
                 continue
             allowance = _FLOAT64_SHARE * np.maximum(pair.scale, suspect.spread)
             if not pair.within(pair.gap(exact[name], twin[name]), allowance):
@@ -149,9 +150,9 @@ class Inquiry:
         }
 
     def _coarsest(self) -> float:
-        """The rounding of the coarsest result, which sets how far inputs are moved."""
+        """It sets how many units inputs are moved by. Inputs count too, since each moves in units of its own type."""
         own = [EPSILON[dtype_name(array)] for array in self.reference.values() if is_inexact(array)]
-        return max(self.floor, *own or [EPSILON["float32"]])
+        return max(self.floor, self.input_rounding, *own or [EPSILON["float32"]])
 
 
 def _may_be_fault(suspect: Suspect) -> bool:
