@@ -8,7 +8,7 @@ from harness.judge.compare import repeats
 from harness.judge.diffs import all_identical
 from harness.judge.result import Result
 from harness.judge.statistics import flakiness
-from harness.judge.verdict import decide, known_signatures
+from harness.judge.verdict import decide, unexpected_among
 from harness.words import Device
 
 _UNREPEATABLE = (
@@ -25,9 +25,10 @@ def conclude(
         runs = [Run(notes=[_UNREPEATABLE], shown=False) for _ in runs]
     failures = [run.failures for run in runs]
     shown = bool(runs) and all(run.shown for run in runs)
-    result.verdict, result.failure = decide(failures, expects, device, shown, old)
+    unexpected = unexpected_among(failures, expects, device)
+    result.verdict, result.failure = decide(failures, unexpected, expects, shown, old)
     result.flakiness = flakiness(failures)
-    result.flakiness.known = known_signatures(failures, expects, device)
+    result.flakiness.known = sorted(result.flakiness.signatures.keys() - {failure.signature for failure in unexpected})
     chosen = next((run for run in runs if result.failure in run.failures), runs[0] if runs else None)
     if chosen:
         result.diffs = chosen.comparison.diffs

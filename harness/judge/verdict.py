@@ -58,18 +58,18 @@ def describes(expect: Expect, failure: Failure, device: Device | None) -> bool:
     )
 
 
-def known_signatures(runs: Sequence[Sequence[Failure]], expects: Sequence[Expect], device: Device | None) -> list[str]:
-    """The signatures that an `expect` covered every time."""
-    failures = [failure for run in runs for failure in run]
-    return sorted({f.signature for f in failures} - {f.signature for f in _unexpected(failures, expects, device)})
+def unexpected_among(
+    runs: Sequence[Sequence[Failure]], expects: Sequence[Expect], device: Device | None
+) -> list[Failure]:
+    return [failure for run in runs for failure in run if not any(describes(e, failure, device) for e in expects)]
 
 
 def decide(
     runs: Sequence[Sequence[Failure]],
+    unexpected: Sequence[Failure],
     expects: Sequence[Expect],
-    device: Device | None,
     shown: bool,
-    old: Collection[str] = (),
+    old: Collection[str],
 ) -> tuple[Verdict, Failure | None]:
     """The verdict, and the failure that it rests on: the commonest, of those not `old` if there are any.
 
@@ -80,12 +80,7 @@ def decide(
         if not shown:
             return "unverified", None
         return "fixed" if any(not expect.flaky for expect in expects) else "pass", None
-    unexpected = _unexpected(failures, expects, device)
     new = [failure for failure in unexpected if failure.signature not in old]
     counts = Counter(failure.signature for failure in failures)
     commonest = max(new or unexpected or failures, key=lambda failure: counts[failure.signature])
     return "known" if not unexpected else "fail" if all(runs) else "flaky", commonest
-
-
-def _unexpected(failures: Sequence[Failure], expects: Sequence[Expect], device: Device | None) -> list[Failure]:
-    return [failure for failure in failures if not any(describes(e, failure, device) for e in expects)]
