@@ -1,0 +1,2 @@
+library: script
+command: [python, call.py]

@@ -1,0 +1,5 @@
+library: script
+inputs:
+  x: {shape: [3]}
+env: {FILLING: given}
+command: [sh, script.sh]
