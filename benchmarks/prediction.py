@@ -1,6 +1,6 @@
 """Hold the predictions of a run with no GPU against a report.json from a real GPU.
 
-Exits 1 if fewer than 60% of the GPU-only errors are foreseen, or if any prediction is false.
+Exits 1 if fewer than 60% of the GPU-only errors are predicted, or if any prediction is false.
 """
 
 import argparse
@@ -50,10 +50,10 @@ def main() -> int:
                 print(f"FALSE   {result.id}: no error on the GPU, {said} predicted")
     extra = sum(a.seconds for result in results for a in result.attempts if a.purpose == "foresight")
     total = sum(result.seconds for result in results)
-    print(f"{right} of {errors} GPU-only errors foreseen with the right mode ({right / max(errors, 1):.0%})")
+    print(f"{right} of {errors} GPU-only errors predicted with the right mode ({right / max(errors, 1):.0%})")
     print(f"{alike} of those also with the right component and phase")
     print(f"{false} predictions for the {healthy} cases that raise nothing on the GPU")
-    print(f"foresight took {extra:.0f} s, on top of {total - extra:.0f} s")
+    print(f"prediction took {extra:.0f} s, on top of {total - extra:.0f} s")
     return int(bool(false) or right < TARGET * errors)
 
 

@@ -15,9 +15,8 @@ from benchmarks.engines import add_options, spread
 from harness import load_cases
 from harness.case.case import Case
 from harness.case.discovery import bundled_folder
-from harness.engine.assess import Assessor
 from harness.engine.engine import Engine
-from harness.engine.run import Reference
+from harness.judge.judgement import Lineup, judge_run
 
 # The seed picks the parameter, so that the runs cover early and late layers, weights and biases.
 TORCH_FAULT = """
@@ -45,7 +44,7 @@ VARIANTS = {"healthy": None, "float32 20%": (1.2, False), "everywhere 0.1%": (1.
 
 
 @dataclass
-class Finding:
+class Answer:
     model: str
     seed: int
     variant: str
@@ -72,20 +71,19 @@ def module_name(case: Case) -> str:
     return case.id.replace("-", "_")
 
 
-def judge(engine: Engine, task: tuple[Case, int, str]) -> Finding:
+def judge(engine: Engine, task: tuple[Case, int, str]) -> Answer:
     model, seed, variant = task
     case = variant_of(model, seed, VARIANTS[variant])
     if VARIANTS[variant] is None:
         result = engine.run(case)
-        return Finding(case.id, seed, variant, result.verdict == "pass", result.notes, result.model_dump_json())
+        return Answer(case.id, seed, variant, result.verdict == "pass", result.notes, result.model_dump_json())
     # One run must catch it, so the fresh processes that would confirm it are left out.
-    with engine.trial(case) as trial:
-        cpu, candidate = engine.sides(case)
-        reference = Reference(trial.attempt(cpu))
-        run = Assessor(trial, cpu, candidate).assess(reference, trial.attempt(candidate))
+    with engine.attempts(case) as attempts:
+        lineup = Lineup(*(side.subject(side.attempt()) for side in (attempts.reference, attempts.candidate)))
+        run = judge_run(case.spec, attempts.tagger, attempts.arrays, lineup)
     caught = [(failure.mode, failure.phase, failure.role) for failure in run.failures]
     right = caught == [("wrong_result", "gradient", "candidate")]
-    return Finding(case.id, seed, variant, right, run.notes, f"{run.failures} {run.comparison.diffs}")
+    return Answer(case.id, seed, variant, right, run.notes, f"{run.failures} {run.comparison.wrong}")
 
 
 def main() -> int:
@@ -103,7 +101,7 @@ def main() -> int:
             runs[found.model, found.variant] += 1
             right[found.model, found.variant] += found.right
             if found.variant == "healthy":
-                notes[found.model].update({note.partition(":")[0] for note in found.notes})
+                notes[found.model].update({note.word for note in found.notes})
             if not found.right:
                 print("WRONG", found, flush=True)
     print(f"{'right verdicts':22}", *(f"{variant:>16}" for variant in VARIANTS), " notes of the healthy runs")

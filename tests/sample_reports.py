@@ -5,12 +5,12 @@ from typing import Any
 
 from harness.judge.result import (
     AttemptRecord,
+    CaseHistory,
     Diff,
     Experiment,
     Explanation,
     Failure,
     Flakiness,
-    History,
     PastRun,
     Result,
 )
@@ -132,7 +132,7 @@ def awkward_report() -> Report:
             failure=found,
             predicted=found,
             diffs=[Diff(name=AWKWARD, ok=False, problem=AWKWARD, arrays=AWKWARD)],
-            history=History(first_seen=AWKWARD, flips=True),
+            history=CaseHistory(first_seen=AWKWARD, flips=True),
             explanation=Explanation(experiments=[Experiment(switch=AWKWARD, effect="cures")]),
             **text,
         ),
@@ -162,7 +162,7 @@ def typical_night() -> Report:
         for day in range(1, 20)
     ]
     steady = [
-        result("lstm-length", "fail", history=History(first_seen="2026-03-02T02:00:00Z")),
+        result("lstm-length", "fail", history=CaseHistory(first_seen="2026-03-02T02:00:00Z")),
         result("rnn-double-backward", "known", failure=no_rule),
         result("loop-over-elements", "known", failure=host_read),
         result("all-nan", "unverified", notes=["unchecked: output has no finite element"]),
@@ -176,7 +176,7 @@ def typical_night() -> Report:
             source="https://example.org/issues/1",
             script="scripts/avg-pool.py",
             notes=["tf32: the result is the same with TF32 off"],
-            history=History(first_seen="2026-03-09T02:00:00Z", flips=True, runs=nights),
+            history=CaseHistory(first_seen="2026-03-09T02:00:00Z", flips=True, runs=nights),
             explanation=Explanation(
                 first_difference="pool",
                 experiments=[

@@ -11,15 +11,17 @@ PACKAGE = Path(harness.__file__).parent
 # Each part, and the parts that it may import.
 MAY_IMPORT = {
     "words": set(),
-    "worker": set(),
-    "case": {"words"},
+    "notes": set(),
+    "comparison": {"notes"},
+    "worker": {"notes", "comparison"},
+    "case": {"words", "comparison"},
     "envs": {"words"},
     "project": {"words", "case"},
-    "judge": {"words", "worker", "case"},
-    "engine": {"words", "worker", "case", "envs", "project", "judge"},
-    "report": {"words", "case", "judge", "engine"},
-    "debug": {"words", "worker", "case", "envs", "project", "judge", "engine", "report"},
-    "session": {"words", "case", "project", "judge", "engine", "report", "debug"},
+    "judge": {"words", "notes", "comparison", "worker", "case"},
+    "engine": {"words", "notes", "comparison", "worker", "case", "envs", "project", "judge"},
+    "report": {"words", "notes", "case", "judge", "engine"},
+    "debug": {"words", "notes", "comparison", "worker", "case", "envs", "project", "judge", "engine", "report"},
+    "session": {"words", "notes", "case", "project", "judge", "engine", "report", "debug"},
     "plugin": {"project", "engine", "session"},
     "parity": {"words", "worker", "case", "project", "judge", "engine", "report", "plugin"},
     "cli": {"words", "case", "envs", "project", "judge", "engine", "report", "debug", "session"},
@@ -50,6 +52,11 @@ def test_only_the_worker_imports_a_gpu_library_and_it_needs_little_else():
     assert [(part, file) for part, file, module in imports() if module[0] in GPU_LIBRARIES and part != "worker"] == []
     allowed = {"harness", "numpy", "ml_dtypes", *GPU_LIBRARIES, *sys.stdlib_module_names}
     assert [(file, module) for part, file, module in imports() if part == "worker" and module[0] not in allowed] == []
+
+
+def test_the_comparison_needs_numpy_alone():
+    allowed = {"harness", "numpy", "ml_dtypes", *sys.stdlib_module_names}
+    assert [module for part, _, module in imports() if part == "comparison" and module[0] not in allowed] == []
 
 
 def test_the_public_api_is_this():

@@ -77,10 +77,10 @@ def arrays(cpu_engine, write_case):
 
     def run(*args, **keys):
         case = load_one(str(write_case(*args, **keys)))
-        with cpu_engine.trial(case) as trial:
-            outcome = trial.attempt(cpu_engine.sides(case)[0])
+        with cpu_engine.attempts(case) as attempts:
+            outcome = attempts.reference.attempt()
         assert outcome.returned, outcome.trace
-        return outcome.results, case.make_inputs()
+        return {str(key): array for key, array in outcome.results.items()}, case.make_inputs()
 
     return run
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from harness.debug.bisect.search import Outcome, Search, UnusableEndError
+from harness.debug.bisect.search import Reading, Search, UnusableEndError
 
 
 class Simulated:
@@ -24,13 +24,13 @@ class Simulated:
         self.runs[position] += 1
         kind = self.releases[position]
         if kind == "x":
-            return Outcome(problem="cannot install")
+            return Reading(problem="cannot install")
         if kind in "od":
-            return Outcome("other", message="another error")
+            return Reading("other", message="another error")
         if kind == "u":
-            return Outcome(message="nothing could be checked")
+            return Reading(message="nothing could be checked")
         shows = kind == "b" or (kind == "s" and reference == "good")
-        return Outcome("bug", mismatch=kind == "s") if shows and self.random.random() < self.rate else Outcome()
+        return Reading("bug", mismatch=kind == "s") if shows and self.random.random() < self.rate else Reading()
 
     def backdate(self, position):
         mended = self.releases[position] == "d"

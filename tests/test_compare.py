@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import compare
-from harness.judge.allowance import Finding
-from harness.judge.diffs import diff_of
-from harness.judge.pair import Pair
+from harness.comparison import screen as screen_module
+from harness.comparison import spool
+from harness.comparison.keys import Key, Kind
+from harness.comparison.pair import Pair
 
 FLOATS = [np.float64, np.float32, np.float16, ml_dtypes.bfloat16, np.complex64, np.complex128]
 
@@ -164,4 +165,31 @@ def test_a_mismatch_says_where_and_who_is_nearer():
 def test_a_referee_far_from_both_sides_takes_neither():
     reference = np.ones(100, np.float32)
     exact = 1 + np.random.default_rng(0).normal(0, 0.5, 100)
-    assert diff_of("output", Pair(reference, reference * 1.01), Finding(False, "dtype"), exact).nearer == "both"
+    assert compare(reference, reference * np.float32(1.01), exact=exact).diffs[0].nearer == "both"
+
+
+@given(CASES, st.sampled_from([0.3, 1, 3, 30]))
+def test_the_screen_passes_only_what_the_full_rule_for_rounding_does(case, units):
+    exact, reference, _ = made(*case)
+    candidate = rounded(exact * (1 + units * float(ml_dtypes.finfo(case[0]).eps)), case[0], 2)
+    finding, pair = screen_module.screen(Key(Kind.OUTPUT, "output"), reference, candidate), Pair(reference, candidate)
+    if finding and finding.rule == "rounding":
+        assert pair.agrees(pair.limits.rounding * pair.rounding) and not pair.has_lone_zero
+        assert finding.error == pytest.approx(pair.relative(pair.difference))
+
+
+@given(CASES, st.sampled_from(["scaled", "nan", "dropped", "healthy"]))
+def test_stretches_give_the_answer_of_the_whole(case, fault):
+    exact, reference, referee = made(*case)
+    candidate = rounded(exact * (1.5 if fault == "scaled" else 1), case[0], 2)
+    candidate[-1] = {"nan": np.nan, "dropped": 0}.get(fault, candidate[-1])
+    (whole,) = compare(reference, candidate, **referee).diffs
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (spool, screen_module):
+            patch.setattr(module, "STRETCH", 7)
+        (pieced,) = compare(reference, candidate, **referee).diffs
+    figures = ("error", "allowed", "rtol", "atol")
+    assert pieced.model_dump(exclude=figures) == whole.model_dump(exclude=figures)
+    assert [getattr(pieced, name) or 0 for name in figures] == pytest.approx(
+        [getattr(whole, n) or 0 for n in figures], rel=0.1
+    )

@@ -16,7 +16,6 @@ from harness.case.strict_yaml import dump_yaml
 from harness.debug.export import attach
 from harness.debug.export.script import write_script
 from harness.judge.result import Result
-from harness.worker.numbers import narrow
 from tests.planted import KINDS, torch_model
 
 ROOT = Path(__file__).parents[1]
@@ -48,7 +47,7 @@ FAILURES = {
     "error": (planted("raise ValueError('no such kernel')"), "no such kernel"),
     "wrong value": (planted("return x * x * 1.01"), "output: "),
     "NaN": (planted("return x * x * xp.nan"), "nan"),
-    "shape": (planted("return x[0]"), "found float32[4]"),
+    "shape": (planted("return x[0]"), "[4] on the candidate"),
     "tolerance": (planted("return x * x + 0.2", tolerance={"atol": 0.1}), "12 of 12"),
     "crash": (planted("os.kill(os.getpid(), 11)"), "SIGSEGV"),
     "silent exit": (planted("os._exit(0)"), "no result"),
@@ -235,7 +234,6 @@ def test_inputs_have_the_same_bytes(tmp_path):
     case = written(tmp_path, {"library": "script", "inputs": inputs, "command": ["true"], "seed": 7})
     (tmp_path / "repro.py").write_text(write_script(case, Result(id="", verdict="pass"), "cpu", []))
     made = runpy.run_path(str(tmp_path / "repro.py"))["make_inputs"]()
-    made["half"] = narrow(made["half"], "bfloat16")
     for name, array in case.make_inputs().items():
         assert (made[name].dtype, made[name].shape) == (array.dtype, array.shape), name
         assert made[name].tobytes() == array.tobytes(), name

@@ -142,8 +142,8 @@ def test_any_profile_can_be_plotted_and_no_value_is_rounded_away(show, profile):
 
 
 def test_a_run_without_a_gpu_says_so_and_shows_predictions(show):
-    foreseen = sample.result("a", "unverified", predicted=sample.failure(mode="scalar_indexing"))
-    page = show(sample.report(foreseen, environment=sample.environment(candidate=None, gpus=[])))
+    predicted = sample.result("a", "unverified", predicted=sample.failure(mode="scalar_indexing"))
+    page = show(sample.report(predicted, environment=sample.environment(candidate=None, gpus=[])))
     assert page.text("h1") == "1 GPU failure predicted"
     assert "No GPU ran" in page.text("header")
     assert "Predicted to fail on a GPU" in page.text("#results")

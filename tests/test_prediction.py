@@ -1,4 +1,4 @@
-"""Failures foreseen without a GPU, and healthy programs for which none may be."""
+"""Failures predicted without a GPU, and healthy programs for which none may be."""
 
 import json
 import textwrap
@@ -10,7 +10,7 @@ import pytest
 from harness.case.loader import load_cases, load_one
 from harness.engine.engine import Engine
 from harness.engine.options import Options
-from harness.worker.foresight.limits import all_limits
+from harness.worker.prediction.limits import all_limits
 
 CORPUS = {case.id: case for case in load_cases(Path(__file__).parents[1] / "cases")}
 IMPORTS = {
@@ -63,7 +63,7 @@ def test_every_limit_names_a_bundled_case_of_its_library():
 
 
 @pytest.mark.parametrize("name", sorted({limit.case for limit in all_limits()}))
-def test_a_limit_foresees_its_case_without_being_told(engine, name):
+def test_a_limit_predicts_its_case_without_being_told(engine, name):
     if "triton" in name and not find_spec("triton"):
         pytest.skip("needs Triton")
     result = runnable(engine.run(CORPUS[name]))
@@ -114,7 +114,7 @@ FAULTY = [
 
 
 @pytest.mark.parametrize(("library", "code", "keys", "mode"), FAULTY)
-def test_a_fault_is_foreseen_at_its_line(run, library, code, keys, mode):
+def test_a_fault_is_predicted_at_its_line(run, library, code, keys, mode):
     result = run(library, code, **keys)
     predicted = result.predicted
     assert (result.verdict, result.failure, result.predicted_known) == ("unverified", None, False)
@@ -123,7 +123,7 @@ def test_a_fault_is_foreseen_at_its_line(run, library, code, keys, mode):
     assert line_at(predicted.location).strip() == code
 
 
-def test_a_read_in_a_custom_backward_function_is_foreseen_in_the_gradient(run):
+def test_a_read_in_a_custom_backward_function_is_predicted_in_the_gradient(run):
     code = """
         class Doubled(torch.autograd.Function):
             forward = staticmethod(lambda context, x: 2 * x)

@@ -49,8 +49,10 @@ class Case:
         return digest.hexdigest()[:16]
 
     def make_inputs(self) -> dict[str, np.ndarray]:
-        folder = self.path.parent
-        return {name: make_input(name, item, self.spec.seed, folder) for name, item in self.spec.inputs.items()}
+        return {name: self.make_input(name) for name in self.spec.inputs}
+
+    def make_input(self, name: str) -> np.ndarray:
+        return make_input(name, self.spec.inputs[name], self.spec.seed, self.path.parent)
 
     def changed(self, **keys: Any) -> "Case":
         """A copy with these keys replaced, each as it would be written in YAML."""

@@ -14,7 +14,7 @@ from harness.case.strict_yaml import Document
 
 # What each function may ask for, beside the inputs, the matrix, `seed`, `xp` and `target`.
 _EXTRA_ARGUMENTS = {"prepare": ["rng"], "build": [], "model": ["module"], "vjp": ["cotangent", "module"]}
-_NOT_FOR_SCRIPTS = ("code", "file", "compile", "forbid_host_reads")
+_NOT_FOR_SCRIPTS = ("code", "file", "compile", "forbid_host_reads", "second_call")
 
 
 def check_case(case: Case, document: Document) -> list[Problem]:
@@ -23,6 +23,11 @@ def check_case(case: Case, document: Document) -> list[Problem]:
     if case.code and case.spec.todo is None and case.spec.library != "script":
         problems += _code(case, document)
     return problems
+
+
+def may_define(code: str, name: str) -> bool:
+    """True also where it takes all the names of another module."""
+    return not _outline(code)[0].isdisjoint({name, "*"})
 
 
 def _keys(case: Case) -> Iterator[tuple[Key, str]]:

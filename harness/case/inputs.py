@@ -1,15 +1,15 @@
 """A case's inputs, made once with NumPy so that every target gets the same bytes."""
 
 import math
-import zlib
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from harness.case.drawing import STANDARD_NORMAL, drawn
 from harness.case.fields import ITEM_BYTES
 from harness.case.schema import Input
+from harness.comparison.dtypes import dtype_of
 
 MAX_INPUT_BYTES = 8 << 30
 MAX_DIMENSIONS = 32
@@ -18,9 +18,8 @@ MAX_DIMENSIONS = 32
 def make_input(name: str, spec: Input, seed: int, folder: Path) -> np.ndarray:
     if spec.file is not None or spec.values is not None:
         array = _given(spec, folder)
-        return np.array(array, dtype=_dtype(spec.dtype or array.dtype.name), order="C")
-    # A stream per name, so that adding or dropping one input leaves the others as they were.
-    return _drawn(spec, np.random.default_rng([seed, zlib.crc32(name.encode())]))
+        return np.array(array, dtype=dtype_of(spec.dtype or array.dtype.name), order="C")
+    return drawn(name, seed, tuple(spec.shape or ()), spec.dtype or "float32", spec.init or STANDARD_NORMAL)
 
 
 def inspect_input(spec: Input, folder: Path) -> tuple[str, int]:
@@ -40,10 +39,6 @@ def inspect_input(spec: Input, folder: Path) -> tuple[str, int]:
             if not np.iinfo(dtype).min <= low < high <= np.iinfo(dtype).max + 1:
                 raise ValueError(f"uniform [{low}, {high}) is empty or does not fit {dtype}")
     return dtype, size * ITEM_BYTES[dtype]
-
-
-def _dtype(name: str) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
 
 
 def _given(spec: Input, folder: Path) -> np.ndarray:
@@ -79,32 +74,9 @@ def _from_values(values: Any, dtype: str) -> np.ndarray:
         number = complex if "complex" in dtype else float
         wide = np.array([number(cell) for cell in cells.flat]).reshape(cells.shape)
         with np.errstate(over="ignore"):
-            array = wide.astype(_dtype(dtype))
+            array = wide.astype(dtype_of(dtype))
         if (np.isfinite(wide) & ~np.isfinite(array)).any():
             raise ValueError("one of them is too large")
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"`values` must be a regular array of {dtype} numbers: {error}") from None
     return array
-
-
-def _drawn(spec: Input, rng: np.random.Generator) -> np.ndarray:
-    shape, dtype = tuple(spec.shape or ()), _dtype(spec.dtype or "float32")
-    kind, first, second = spec.init or ("normal", 0.0, 1.0)
-    if kind == "zeros":
-        return np.zeros(shape, dtype)
-    if kind == "ones":
-        return np.ones(shape, dtype)
-    if kind == "arange":
-        return np.arange(math.prod(shape)).reshape(shape).astype(dtype)
-    if dtype.kind == "b":
-        return np.asarray(rng.random(shape) < 0.5)
-    if dtype.kind in "iu":
-        if kind == "uniform":
-            return np.asarray(rng.integers(math.ceil(first), math.ceil(second), shape, dtype=dtype))
-        limits = np.iinfo(dtype)
-        return np.asarray(np.clip(np.rint(rng.normal(first, second, shape)), limits.min, limits.max), dtype)
-    draw = rng.uniform if kind == "uniform" else rng.normal
-    values: Any = draw(first, second, shape)
-    if dtype.kind == "c":
-        values = values + 1j * draw(first, second, shape)
-    return np.asarray(values).astype(dtype)

@@ -191,6 +191,7 @@ class Spec(Section):
         BeforeValidator(_on_off_or_options, json_schema_input_type=dict[str, Any] | bool),
     ] = Field(None, description="true, or the options of jax.jit or torch.compile")
     forbid_host_reads: bool = False
+    second_call: bool = Field(False, description="Judge the second call of the loaded model in every run")
     precision: Annotated[Precision, one_of(get_args(Precision), DTYPE_ALIASES)] = "auto"
     tolerance: Tolerance | None = Field(None, description="Rarely needed: replaces the automatic rule")
     reference: Annotated[bool | Literal["raises"], BeforeValidator(_reference)] = True

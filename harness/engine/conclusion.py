@@ -3,26 +3,27 @@
 from collections.abc import Collection, Sequence
 
 from harness.case.schema import Expect
-from harness.engine.run import Run
-from harness.judge.compare import repeats
-from harness.judge.diffs import all_identical
+from harness.comparison.screen import all_identical, repeats
+from harness.judge.compare import diff_of
+from harness.judge.judgement import Judgement
 from harness.judge.result import Result
 from harness.judge.statistics import flakiness
 from harness.judge.verdict import decide, unexpected_among
+from harness.notes import Code, Note
 from harness.words import Device
 
 _UNREPEATABLE = (
-    "random: the CPU's own results change from run to run, so nothing can be held against them; "
+    "the CPU's own results change from run to run, so nothing can be held against them; "
     "seed the model's random numbers, or pass them in as an input"
 )
 
 
 def conclude(
-    result: Result, runs: list[Run], expects: Sequence[Expect], device: Device | None, old: Collection[str]
-) -> Run | None:
+    result: Result, runs: list[Judgement], expects: Sequence[Expect], device: Device | None, old: Collection[str]
+) -> Judgement | None:
     """Fill in the result. Gives the run that its failure or its diffs come from."""
     if len(runs) > 1 and all(run.failures and run.comparison.unrepeatable for run in runs):
-        runs = [Run(notes=[_UNREPEATABLE], shown=False) for _ in runs]
+        runs = [Judgement(run.lineup, notes=[Code.RANDOM.note(_UNREPEATABLE)], shown=False) for run in runs]
     failures = [run.failures for run in runs]
     shown = bool(runs) and all(run.shown for run in runs)
     unexpected = unexpected_among(failures, expects, device)
@@ -31,41 +32,40 @@ def conclude(
     result.flakiness.known = sorted(result.flakiness.signatures.keys() - {failure.signature for failure in unexpected})
     chosen = next((run for run in runs if result.failure in run.failures), runs[0] if runs else None)
     if chosen:
-        result.diffs = chosen.comparison.diffs
+        result.diffs = [diff_of(finding) for finding in chosen.comparison.findings]
         result.notes += chosen.notes
     if device is None and result.failure is None:
-        result.notes.append("no_gpu: there is no GPU here, so the GPU side did not run")
+        result.notes.append(Code.NO_GPU.note())
     result.notes += [note for run in runs if not run.shown for note in run.notes]
     result.notes += _variation_notes(runs) + _reuse_notes(result, runs)
     if result.verdict == "known" and not all(failures) and not any(expect.flaky for expect in expects):
-        result.notes.append("intermittent: some runs passed; add `flaky: true` to its `expect`")
+        result.notes.append(Code.INTERMITTENT.note())
     if result.verdict == "pass" and expects:
-        result.notes.append("flaky_expected: its `expect` says that it comes and goes, and it did not come")
+        result.notes.append(Code.FLAKY_EXPECTED.note())
     return chosen
 
 
-def _variation_notes(runs: list[Run]) -> list[str]:
-    answers = [run.candidate.results for run in runs if run.candidate and run.candidate.returned]
+def _variation_notes(runs: list[Judgement]) -> list[Note]:
+    candidates = [candidate.outcome for run in runs if (candidate := run.lineup.candidate)]
+    # A model that counts its steps gives another answer on the CPU too.
+    counted = not all(
+        all_identical(runs[0].lineup.reference.outcome.results, r.lineup.reference.outcome.results) for r in runs
+    )
+    answers = [outcome.results for outcome in candidates if outcome.returned]
     others = [answer for answer in answers[1:] if not all_identical(answers[0], answer)]
-    if not others or not all(run.shown for run in runs):
+    passed = not any(run.failures for run in runs)
+    if not others or not all(run.shown for run in runs) or (passed and counted):
         return []
-    if not any(run.failures for run in runs) or all(repeats(answers[0], other).ok for other in others):
-        return ["nondeterministic"]
+    if passed or all(repeats(answers[0], other).ok for other in others):
+        return [Code.NONDETERMINISTIC.note()]
     distinct = sum(not any(all_identical(answer, seen) for seen in answers[:i]) for i, answer in enumerate(answers))
-    return [f"varies: its answers vary from run to run: {distinct} different ones in {len(answers)} runs"]
+    return [Code.VARIES.note(distinct, len(answers))]
 
 
-def _reuse_notes(result: Result, runs: list[Run]) -> list[str]:
+def _reuse_notes(result: Result, runs: list[Judgement]) -> list[Note]:
     """A failure that no fresh process shows may come from what ran before, as uninitialised memory does."""
-    blamed = [
-        run.candidate
-        if run.candidate and run.failures[0].role != "reference"
-        else run.reference and run.reference.outcome
-        for run in runs
-        if run.failures
-    ]
-    if result.verdict != "flaky" or not all(outcome and outcome.after for outcome in blamed):
+    blamed = [run.lineup.blamed_by(run.failures[0]).outcome for run in runs if run.failures]
+    if result.verdict != "flaky" or not all(outcome.after for outcome in blamed):
         return []
-    before = list(dict.fromkeys(name for outcome in blamed if outcome for name in outcome.after))
-    listing = ("..., " if len(before) > 20 else "") + ", ".join(before[-20:])
-    return [f"reused_worker: it failed only in a process that had already run: {listing}"]
+    before = list(dict.fromkeys(name for outcome in blamed for name in outcome.after))
+    return [Code.REUSED_WORKER.note(("..., " if len(before) > 20 else "") + ", ".join(before[-20:]))]

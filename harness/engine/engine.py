@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,20 +15,23 @@ from packaging.requirements import Requirement
 
 from harness.case.case import Case, InvalidCase
 from harness.case.errors import shown
+from harness.comparison.sides import completed
+from harness.comparison.subject import FLOAT64
 from harness.engine import gpus
+from harness.engine.attempts import Attempts, Mistake
 from harness.engine.conclusion import conclude
-from harness.engine.foresight import predict
+from harness.engine.imports import imports_of
 from harness.engine.options import Options
-from harness.engine.policy import Policy
 from harness.engine.pool import Pool, Target
-from harness.engine.run import Run
+from harness.engine.prediction import predict
+from harness.engine.runs import Runs
 from harness.engine.saved_arrays import pack_arrays
 from harness.engine.server import ServerLost
-from harness.engine.trial import Mistake, Side, Trial
 from harness.envs.redact import redact
-from harness.judge.probe import Probe
+from harness.judge.judgement import Judgement
 from harness.judge.result import Result
 from harness.judge.verdict import applies, unmet
+from harness.notes import Code, Note
 from harness.project import import_folders
 from harness.words import CandidateChoice, Device, UsageError
 
@@ -76,43 +79,40 @@ class Engine:
         `overrides` are fields of `Job` for the candidate, such as an experiment's `switches`.
         """
         if isinstance(case, InvalidCase):
-            note = f"invalid: {case.error}"
+            note = Code.INVALID.note(case.error)
             return Result(id=case.id, verdict="invalid", path=shown(case.path), line=case.error.line, notes=[note])
         started, result = time.monotonic(), self._blank(case)
         if reason := self._reason_to_skip(case):
             result.notes.append(reason)
             return result
-        with self.trial(case, **overrides) as trial:
+        with self.attempts(case, **overrides) as attempts:
             try:
-                self._judge(trial, result, files, repeat or self.options.repeat, old)
+                self._judge(attempts, result, files, repeat or self.options.repeat, old)
             except Mistake as mistake:
                 result.verdict = "invalid"
-                result.notes.append(f"invalid: {result.path}:{case.line}: {mistake}")
-            result.notes = list(dict.fromkeys([*result.notes, *trial.notes]))
-            result.attempts = [record for _, record in trial.log]
-            if trial.loaded and not case.spec.env:
-                self.loaded[case.spec.library] = trial.loaded
+                result.notes.append(Code.INVALID.note(f"{result.path}:{case.line}: {mistake}"))
+            result.notes = list(dict.fromkeys([*result.notes, *attempts.notes]))
+            result.attempts = attempts.log
+            if attempts.candidate and attempts.candidate.loaded and not case.spec.env:
+                self.loaded[case.spec.library] = attempts.candidate.loaded
         self._list_packages(case)
         result.seconds = round(time.monotonic() - started, 3)
         return result
 
     @contextmanager
-    def trial(self, case: Case, **overrides: Any) -> Iterator[Trial]:
-        """For tools that make single attempts of their own, on the sides that `sides` gives."""
+    def attempts(self, case: Case, **overrides: Any) -> Iterator[Attempts]:
+        """Also for tools that make single attempts of their own."""
         self._pool.close_idle()
-        trial = Trial(case, self._pool, self.pythonpath(case), overrides)
-        try:
-            yield trial
-        finally:
-            shutil.rmtree(trial.folder, ignore_errors=True)
+        with closing(Attempts(case, self._pool, self.targets(case), overrides)) as attempts:
+            yield attempts
 
-    def sides(self, case: Case) -> tuple[Side, Side | None]:
-        """The reference, and the candidate if there is a device for it."""
+    def targets(self, case: Case) -> tuple[Target, Target | None]:
+        """The reference's, and the candidate's if there is a device for it."""
         spec, python = case.spec, self._python(case)
-        variables, compiled = tuple(sorted(spec.env.items())), spec.compile is not None
+        variables, imports = tuple(sorted(spec.env.items())), imports_of(case, self.pythonpath(case))
         reference = os.path.abspath(self.options.reference_python or python)
-        cpu = Side(Target(reference, spec.library, variables, "cpu", False), compiled)
-        return cpu, Side(Target(python, spec.library, variables, self.device, True), compiled) if self.device else None
+        cpu = Target(reference, spec.library, variables, "cpu", False, imports)
+        return cpu, Target(python, spec.library, variables, self.device, True, imports) if self.device else None
 
     def pythonpath(self, case: Case) -> list[Path]:
         return import_folders(case.path) if self.options.pythonpath is None else list(self.options.pythonpath)
@@ -125,25 +125,28 @@ class Engine:
             return {}
 
     def _judge(
-        self, trial: Trial, result: Result, files: dict[str, bytes] | None, repeat: int | None, old: Collection[str]
+        self,
+        attempts: Attempts,
+        result: Result,
+        files: dict[str, bytes] | None,
+        repeat: int | None,
+        old: Collection[str],
     ) -> None:
-        case = trial.case
-        cpu, candidate = self.sides(case)
-        runs = Policy(trial, cpu, candidate, self._threads, self._room).perform(repeat)
+        case = attempts.case
+        runs = Runs(attempts, self._threads, self._room).perform(repeat)
         versions = self.versions(case, (Requirement(text).name for e in case.spec.expect for text in e.when))
         expects = [e for e in case.spec.expect if applies(e, case.combination, versions, self.device)]
         chosen = conclude(result, runs, expects, self.device, old)
         if self.device is None:
-            predict(trial, cpu, expects, result)
+            predict(attempts, expects, result)
         if result.verdict == "pass" and repeat:
-            count, bound = result.flakiness.runs, result.flakiness.rate_high
-            result.notes.append(f"rate: {count} clean runs rule out a failure rate above {bound:.1%}")
+            result.notes.append(Code.RATE.note(result.flakiness.runs, result.flakiness.rate_high))
         if result.verdict == "pass" and case.spec.library == "script" and self.device == "gpu":
-            result.notes.append("placement_unproven: only the script itself can tell whether it used the GPU")
+            result.notes.append(Code.PLACEMENT_UNPROVEN.note("only the script itself can tell whether it used the GPU"))
         if case.spec.forbid_host_reads and self.device == "cpu":
-            result.notes.append("host_reads_unchecked: on the CPU there is no device to read from")
+            result.notes.append(Code.HOST_READS_UNCHECKED.note())
         if files is not None and chosen and result.failure:
-            files.update(self._arrays_of(trial, result, chosen, cpu))
+            files.update(self._arrays_of(attempts, result, chosen))
 
     def _list_packages(self, case: Case) -> None:
         target = self._under_test(case)
@@ -153,23 +156,30 @@ class Engine:
                 self.packages.update(self._pool.server(target).packages())
 
     def _under_test(self, case: Case) -> Target:
-        cpu, candidate = self.sides(case)
-        return (candidate or cpu).target
+        cpu, candidate = self.targets(case)
+        return candidate or cpu
 
-    def _arrays_of(self, trial: Trial, result: Result, run: Run, cpu: Side) -> dict[str, bytes]:
-        sides = {"reference": run.compared[0], "candidate": run.compared[1]}
-        sides["exact"] = trial.recall(cpu.target, Probe("reference", float64=True)) or {}
-        return pack_arrays(result.id, result.diffs, sides)
+    def _arrays_of(self, attempts: Attempts, result: Result, run: Judgement) -> dict[str, bytes]:
+        expected, actual = (subject.outcome.results for subject in run.compared) if run.compared else ({}, {})
+        sides = {
+            "reference": completed(expected, actual, attempts.arrays),
+            "candidate": completed(actual, expected, attempts.arrays),
+            "exact": attempts.eager.variations.get(FLOAT64) or attempts.reference.variations.get(FLOAT64) or {},
+        }
+        by_name = {side: {str(key): array for key, array in results.items()} for side, results in sides.items()}
+        return pack_arrays(result.id, result.diffs, by_name)
 
-    def _reason_to_skip(self, case: Case) -> str | None:
+    def _reason_to_skip(self, case: Case) -> Note | None:
         spec = case.spec
         if spec.todo is not None:
-            return f"draft: {spec.todo}"
+            return Code.DRAFT.note(spec.todo)
         if spec.command:
             program, python = spec.command[0], self._python(case)
             search = os.pathsep.join([os.path.dirname(python), spec.env.get("PATH", os.environ.get("PATH", ""))])
             if not shutil.which(case.path.parent / program if "/" in program else program, path=search):
-                return f"requires: the program {program!r} is not installed, or is not executable"
+                return Code.REQUIRES.note(f"the program {program!r} is not installed, or is not executable")
+        if spec.reference is not False:
+            self._pool.server(self.targets(case)[0])  # where it has a server of its own, the two import side by side
         # CuPy's CPU form is NumPy.
         needs_library = spec.library in ("jax", "torch") or (spec.library == "cupy" and self.device == "gpu")
         requirements = [*spec.requires, *([spec.library] if needs_library else [])]
@@ -179,7 +189,7 @@ class Engine:
         if needs_library and not self._is_missing(case):
             requirements.pop()  # it imports, as a build from source may without any metadata
         reasons = unmet(requirements, versions)
-        return f"requires: {'; '.join(reasons)}" if reasons else None
+        return Code.REQUIRES.note("; ".join(reasons)) if reasons else None
 
     def _is_missing(self, case: Case) -> bool:
         greeting = self._pool.server(self._under_test(case)).greeting()

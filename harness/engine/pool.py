@@ -2,17 +2,22 @@
 
 import itertools
 import shutil
+import sys
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.case.imports import top_level
+from harness.engine.imports import Imports
 from harness.engine.server import Server, ServerSpoilt
 from harness.engine.worker import Worker
 from harness.words import Device, UnableError
 
-_MOST_SERVERS = 5
+# Each holds a library in memory, and each of its warm workers may hold a CUDA context.
+_MOST_SERVERS = 7
 _IDLE_SECONDS = 120
 
 
@@ -25,10 +30,16 @@ class Target:
     variables: tuple[tuple[str, str], ...]
     device: Device
     is_candidate: bool
+    imports: Imports = field(default_factory=Imports)
 
     @property
-    def server_key(self) -> object:
+    def shared_server(self) -> object:
         return self.python, self.library, self.variables
+
+    @property
+    def own_server(self) -> object:
+        """A package may change the library, or look for a GPU, as it is imported. So only its own cases get it."""
+        return self.shared_server, self.imports, self.device
 
 
 class Pool:
@@ -39,62 +50,82 @@ class Pool:
         self._lock = threading.RLock()
         self._closed = False
         self._servers: dict[object, Server] = {}
-        self._warm: dict[Target, Worker] = {}
+        self._warm: dict[tuple[object, Device, bool], Worker] = {}
+        # By server: the modules that its workers went on to import, and how often importing ahead has spoilt it.
+        self._learnt: dict[object, dict[str, None]] = defaultdict(dict)
+        self._spoilt: Counter[object] = Counter()
 
     def new_folder(self) -> Path:
         """A path in the scratch folder that nothing else uses."""
         return self.scratch / str(next(self._numbers))
 
     def server(self, target: Target) -> Server:
+        """It starts on the case's imports without being waited for."""
         with self._lock:
             if self._closed:
                 raise UnableError("the engine has been closed")
-            if target.server_key in self._servers and not self._servers[target.server_key].alive:
-                self._close_servers([target.server_key])
-            if target.server_key not in self._servers:
-                variables = dict(target.variables)
-                started = Server(target.python, target.library, variables, self.new_folder(), self.threads)
-                self._servers[target.server_key] = started
-            server = self._servers[target.server_key]
-            server.last_used = time.monotonic()
-            return server
+            key = self._key(target)
+            if key in self._servers and not self._servers[key].alive:
+                self._close_servers([key])
+            if key not in self._servers:
+                own = key == target.own_server
+                variables = {**dict(target.variables), **(self._visible(target) if own else {})}
+                server = Server(target.python, target.library, variables, self.new_folder(), self.threads, own)
+                self._servers[key] = server
+                if own and self._spoilt[key] < 2:
+                    server.import_ahead(target.imports.ahead)
+            self._servers[key].last_used = time.monotonic()
+            return self._servers[key]
 
-    def fresh(self, target: Target, text: str, cache: Path | None = None) -> Worker:
-        """A new worker, with an empty kernel cache unless one is given. `text` is what it will run."""
-        # A case that sets the variable itself means it.
-        visible = dict(target.variables).get("CUDA_VISIBLE_DEVICES", self.gpu) if target.device == "gpu" else ""
-        variables = {"CUDA_VISIBLE_DEVICES": visible or ""}
-        if target.device == "cpu" and target.library == "script":
-            variables["JAX_PLATFORMS"] = "cpu"
-        arguments = (target.device, variables, cache or self.new_folder(), bool(cache), text)
-        try:
-            return Worker(self.server(target), *arguments)
-        except ServerSpoilt:
-            with self._lock:
-                self._close_servers([target.server_key])
-                self.server(target).may_preload = False
-            return Worker(self.server(target), *arguments)
+    def fresh(self, target: Target, cache: Path | None = None) -> Worker:
+        """A new worker, with an empty kernel cache unless one is given."""
+        while True:
+            key, server, imports = self._key(target), self.server(target), target.imports
+            # What was only learnt is the first to be given up.
+            if self._spoilt[key] < 2:
+                server.import_ahead([*server.wanted_by(imports.text), *imports.ahead])
+            if not self._spoilt[key]:
+                server.import_ahead(list(self._learnt.get(key, ())), imports.pythonpath)
+            try:
+                return Worker(server, target.device, self._visible(target), cache or self.new_folder(), bool(cache))
+            except ServerSpoilt:
+                with self._lock:
+                    self._spoilt[key] += 1 if self._learnt.get(key) else 2
+                    self._close_servers([key] if self._servers.get(key) is server else [])
 
-    def warm(self, target: Target, text: str) -> Worker:
-        self.server(target)
+    def warm(self, target: Target) -> Worker:
+        server = self.server(target)
         with self._lock:
-            worker = self._warm.pop(target, None)
-        # It may have died while idle. And a slow import is better made once, in the server.
-        if worker and (worker.dead or worker.server.wants(text) - worker.preloaded):
+            worker = self._warm.pop(self._seat(target), None)
+        # A slow import is better made once, in the server.
+        wanted = set(server.wanted_by(target.imports.text) if self._spoilt[self._key(target)] < 2 else ())
+        if worker and (worker.dead or not wanted <= worker.imported):
             worker.close()
-        return worker if worker and worker.reusable else self.fresh(target, text)
+        return worker if worker and worker.reusable else self.fresh(target)
+
+    def learn(self, target: Target, worker: Worker) -> None:
+        """Spare later workers the imports of this one's last attempt, and the blame for what those changed."""
+        with self._lock:
+            modules = worker.newly_imported
+            beyond_python = any(top_level(name) not in sys.stdlib_module_names for name in modules)
+            if worker.server.has_own_device or (worker.changed and beyond_python and target.imports.local):
+                self._learnt[target.own_server].update(dict.fromkeys(modules))
+            elif worker.changed:
+                worker.server.needed.update(modules)
 
     def put_back(self, target: Target, worker: Worker) -> None:
         with self._lock:
-            if worker.reusable and not self._closed and self._warm.setdefault(target, worker) is worker:
+            current = self._servers.get(self._key(target)) is worker.server
+            if worker.reusable and current and self._warm.setdefault(self._seat(target), worker) is worker:
                 return
         worker.close()
 
     def retire(self, *, candidates_only: bool = False, target: Target | None = None) -> None:
         """Close the warm worker of one target, or all that serve a candidate."""
         with self._lock:
-            keys = [key for key in self._warm if key == target or (candidates_only and key.is_candidate)]
-            workers = [self._warm.pop(key) for key in keys]
+            chosen = self._seat(target) if target else None
+            seats = [seat for seat in self._warm if seat == chosen or (candidates_only and seat[-1])]
+            workers = [self._warm.pop(seat) for seat in seats]
         for worker in workers:
             worker.close()
 
@@ -103,7 +134,8 @@ class Pool:
             newest_first = sorted(self._servers, key=lambda key: -self._servers[key].last_used)
             stale = time.monotonic() - _IDLE_SECONDS
             kept = [key for key in newest_first[:_MOST_SERVERS] if self._servers[key].last_used > stale]
-            self._close_servers([key for key in newest_first[1:] if key not in kept])
+            # The newest two may be one case's.
+            self._close_servers([key for key in newest_first[2:] if key not in kept])
 
     def close(self) -> None:
         with self._lock:
@@ -111,11 +143,24 @@ class Pool:
             self._close_servers(list(self._servers))
         shutil.rmtree(self.scratch, ignore_errors=True)
 
+    def _key(self, target: Target) -> object:
+        apart = target.imports.installed or target.own_server in self._learnt
+        return target.own_server if apart else target.shared_server
+
+    def _seat(self, target: Target) -> tuple[object, Device, bool]:
+        return self._key(target), target.device, target.is_candidate
+
+    def _visible(self, target: Target) -> dict[str, str]:
+        if target.device == "gpu":
+            # A case that sets the variable itself means it.
+            return {"CUDA_VISIBLE_DEVICES": dict(target.variables).get("CUDA_VISIBLE_DEVICES", self.gpu or "")}
+        return {"CUDA_VISIBLE_DEVICES": "", **({"JAX_PLATFORMS": "cpu"} if target.library == "script" else {})}
+
     def _close_servers(self, keys: list[object]) -> None:
         servers = [self._servers.pop(key) for key in keys]
         for server in servers:
             server.hang_up()
         for server in servers:
             server.wait()
-        for target in [target for target in self._warm if target.server_key in keys]:
-            self._warm.pop(target).release()
+        for seat in [seat for seat in self._warm if seat[0] in keys]:
+            self._warm.pop(seat).release()

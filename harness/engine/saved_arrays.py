@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
+from harness.comparison.dtypes import Arrays, dtype_name, widen
 from harness.judge.result import Diff
-from harness.worker.numbers import Arrays, dtype_name, widen
 
 _MOST_BYTES_PER_ARRAY = 1 << 20
 _MOST_RESULTS = 4
@@ -28,14 +28,14 @@ def pack_arrays(case_id: str, diffs: list[Diff], sides: dict[str, Arrays]) -> di
     files = {}
     for diff in [diff for diff in diffs if not diff.ok and diff.rule != "finite_differences"][:_MOST_RESULTS]:
         arrays = {side: results[diff.name] for side, results in sides.items() if diff.name in results}
-        # NumPy's format has no bfloat16.
-        arrays = {side: widen(a).astype("f4") if dtype_name(a) == "bfloat16" else a for side, a in arrays.items()}
         if any(array.nbytes > _MOST_BYTES_PER_ARRAY for array in arrays.values()):
             length = _MOST_BYTES_PER_ARRAY // max(array.itemsize for array in arrays.values())
             worst = int(np.ravel_multi_index(diff.index, diff.shape)) if diff.index and diff.shape else 0
             start = max(0, worst - length // 2)
             arrays = {side: array.reshape(-1)[start : start + length] for side, array in arrays.items()}
             arrays["offset"] = np.array(start)
+        # NumPy's format has no bfloat16.
+        arrays = {side: widen(a).astype("f4") if dtype_name(a) == "bfloat16" else a for side, a in arrays.items()}
         buffer = io.BytesIO()
         np.savez(buffer, **arrays)  # type: ignore[arg-type]
         diff.arrays = f"arrays/{file_stem(case_id)}/{file_stem(diff.name)}.npz"

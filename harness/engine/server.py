@@ -6,7 +6,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,14 +15,22 @@ from typing import Any
 import harness
 from harness.case.schema import BACKEND_GROUP, LIBRARIES
 from harness.engine.caches import cache_variables
+from harness.envs.store import cache_folder
 from harness.words import UnableError
 from harness.worker.server import MAX_MESSAGE
 
 START_SECONDS = 600
+# So that a request stays below the size of a message.
+_NAMES_AT_ONCE = 400
 # Loads our package from its folder alone: its parent may be a site-packages that holds another JAX.
 _BOOTSTRAP = """\
 import importlib.util, os, sys
 sys.path[:] = [entry for entry in sys.path if entry]
+numpy = importlib.util.find_spec("numpy")
+if numpy and numpy.cached and not os.path.exists(numpy.cached) and not sys.pycache_prefix:
+    # Installed without bytecode, as slim images are, the libraries would be compiled anew for every import.
+    sys.pycache_prefix = os.path.join(os.environ["GPUCOMPAT_MACHINE_CACHE"], "bytecode")
+    sys.dont_write_bytecode = False
 spec = importlib.util.spec_from_file_location("harness", sys.argv.pop(1))
 spec.loader.exec_module(sys.modules.setdefault("harness", importlib.util.module_from_spec(spec)))
 from harness.worker.server import main
@@ -45,25 +53,27 @@ class ServerLost(Exception):
 
 
 class ServerSpoilt(Exception):
-    """An import that was made ahead has started CUDA, so this server's forks could not use the GPU."""
+    """An import that was made ahead has started CUDA or a thread, so this server's forks would not work."""
 
 
 class Server:
-    def __init__(self, python: str, library: str, variables: Mapping[str, str], folder: Path, threads: int) -> None:
-        self.folder = folder
-        self.may_preload = True
+    def __init__(
+        self, python: str, library: str, variables: Mapping[str, str], folder: Path, threads: int, has_own_device: bool
+    ) -> None:
+        self.folder, self.has_own_device = folder, has_own_device
         self.last_used = time.monotonic()
         self._lock = threading.Lock()
         self._greeting: dict[str, Any] | None = None
         self._versions: dict[str, str | None] = {}
-        self.preloaded: set[str] = set()
-        # Slow imports that a case made without naming them, as through a project's module.
+        self.imported: set[str] = set()
+        # What cases imported without naming it, and so lost their workers.
         self.needed: set[str] = set()
         self._control, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.settimeout(START_SECONDS)
         folder.mkdir()
         limits = {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": str(threads)}
         environment = {**_DEFAULTS, **limits, **os.environ, **variables, **cache_variables(folder / "import")}
+        environment["GPUCOMPAT_MACHINE_CACHE"] = os.fspath(cache_folder() / "machine")
         arguments = [harness.__file__, str(far.fileno()), _backend_path(library), str(folder.parent)]
         with far, (folder / "log").open("wb") as log:
             try:
@@ -89,7 +99,10 @@ class Server:
         """Waits for the import. A `raised` event if that failed."""
         with self._lock:
             if self._greeting is None:
-                self._greeting = self._receive()
+                try:
+                    self._greeting = self._receive()
+                except ServerLost as lost:
+                    self._greeting = lost.reply
             return self._greeting
 
     def versions(self, names: Iterable[str]) -> dict[str, str | None]:
@@ -101,18 +114,24 @@ class Server:
     def packages(self) -> dict[str, str]:
         return self._ask({"do": "packages"})
 
-    def wants(self, text: str) -> set[str]:
-        """The backend's words for the slow imports that `text` calls for, or that an earlier case needed."""
-        words = self.greeting().get("preload", ()) if self.may_preload else ()
-        return {word for word in words if word in text or word in self.needed}
+    def wanted_by(self, text: str) -> list[str]:
+        """The backend's slow imports that `text` calls for, or that an earlier case needed."""
+        preload = self.greeting().get("preload", {})
+        return [name for word, names in preload.items() for name in names if word in text or name in self.needed]
 
-    def fork(self, request: dict[str, Any], text: str, descriptors: list[int]) -> int:
-        """Fork a worker, having imported whatever slow modules `text` calls for."""
+    def import_ahead(self, names: Sequence[str], pythonpath: Sequence[str] = ()) -> None:
+        """It does not wait. The next fork does."""
+        with self._lock, suppress(OSError):  # the next request says why it has died
+            names = [name for name in dict.fromkeys(names) if name not in self.imported]
+            self.imported.update(names)
+            for start in range(0, len(names), _NAMES_AT_ONCE):
+                request = {"names": names[start : start + _NAMES_AT_ONCE], "pythonpath": list(pythonpath)}
+                self._control.send(json.dumps({"do": "import", "own_device": self.has_own_device, **request}).encode())
+
+    def fork(self, request: dict[str, Any], descriptors: list[int]) -> int:
         if (greeting := self.greeting())["event"] != "ready":
             raise ServerLost(greeting)
-        words = sorted(self.wants(text) - self.preloaded)
-        self.preloaded.update(words)
-        pid = self._ask({"do": "fork", "words": words, **request}, descriptors)["pid"]
+        pid = self._ask({"do": "fork", **request}, descriptors)["pid"]
         if pid is None:
             raise ServerSpoilt
         return int(pid)

@@ -13,14 +13,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
+from harness.comparison.dtypes import Arrays
+from harness.comparison.keys import Results
+from harness.comparison.spool import file_of, remove
 from harness.engine.caches import cache_variables
 from harness.engine.output import Output
 from harness.engine.server import START_SECONDS, Server, ServerLost, ServerSpoilt
-from harness.judge.outcome import Outcome
+from harness.judge.outcome import Cause, Outcome
+from harness.notes import Code, Note
 from harness.words import Device
 from harness.worker import linux, wire
 from harness.worker.job import Job
-from harness.worker.numbers import Arrays
 
 # Libraries keep every compiled program, so a worker's memory grows with the cases that it has served.
 _MOST_ATTEMPTS = 600
@@ -37,7 +40,6 @@ class Worker:
         variables: Mapping[str, str],
         cache: Path,
         shared_cache: bool,
-        text: str,
     ) -> None:
         self.server = server
         self.reusable = True
@@ -45,6 +47,9 @@ class Worker:
         self.served: list[str] = []
         self.loaded: dict[str, str] = {}
         self.switches: list[str] = []
+        # What its last attempt imported, and left changed.
+        self.newly_imported: list[str] = []
+        self.changed: str | None = None
         self._own_cache = None if shared_cache else cache
         self._start_result: Outcome | Literal[True] | None = None
         self._deadline = math.inf
@@ -60,7 +65,7 @@ class Worker:
             "cache_everything": shared_cache,
         }
         try:
-            self._pid = server.fork(request, text, [far.fileno(), writing])
+            self._pid = server.fork(request, [far.fileno(), writing])
         except ServerLost as error:
             self._lost = error
         except ServerSpoilt:
@@ -68,7 +73,7 @@ class Worker:
             os.close(reading)
             raise
         finally:
-            self.preloaded = set(server.preloaded)
+            self.imported = set(server.imported)
             far.close()
             os.close(writing)
 
@@ -86,7 +91,7 @@ class Worker:
             return self._ended(Outcome("crashed"), error, START_SECONDS)
         if reply["event"] != "ready":
             self._output.drain()
-            kind = "placement" if reply.get("kind") == "placement" else "start"
+            kind: Cause = "placement" if reply.get("kind") == "placement" else "start"
             self.reusable = False
             return Outcome(
                 "raised",
@@ -99,7 +104,7 @@ class Worker:
         return None
 
     def attempt(
-        self, case_id: str, job: Job, arrays: Arrays, timeout: float, on_setup: Callable[[Arrays], None]
+        self, case_id: str, job: Job, arrays: Arrays, timeout: float, on_setup: Callable[[list[str], Arrays], None]
     ) -> Outcome:
         if failed := self.start():
             return failed
@@ -116,7 +121,7 @@ class Worker:
             self._deadline = time.monotonic() + timeout
             while (message := wire.decode(self._fill))[0]["event"] in ("phase", "setup"):
                 if message[0]["event"] == "setup":
-                    on_setup(message[1])
+                    on_setup(message[0]["weights"], message[1])
                 else:
                     outcome.phase = message[0]["phase"]
             self._read_reply(outcome, *message)
@@ -128,7 +133,7 @@ class Worker:
                 "the kernel killed the process, because memory ran out",
             )
         if self._output.cut:
-            outcome.notes.append("output_cut: it printed more than 64 KiB, of which the start and the end are kept")
+            outcome.notes.append(Code.OUTPUT_CUT.note())
         outcome.seconds = time.monotonic() - started
         return outcome
 
@@ -154,18 +159,23 @@ class Worker:
             if self._own_cache:
                 shutil.rmtree(self._own_cache, ignore_errors=True)
 
-    def _read_reply(self, outcome: Outcome, reply: dict[str, Any], results: Arrays) -> None:
+    def _read_reply(self, outcome: Outcome, reply: dict[str, Any], results: Results) -> None:
         self._output.drain()
         outcome.results, outcome.output = results, self._output.text()
-        outcome.notes, outcome.details = reply.get("notes", []), reply.get("details", {})
+        for array in results.values():
+            remove(file_of(array))  # so that its space is freed when the result is dropped
+        outcome.notes, outcome.details = (
+            list(map(Note, dict.fromkeys(reply.get("notes", [])))),
+            reply.get("details", {}),
+        )
+        self.newly_imported, self.changed = reply["imported"], reply.get("changed")
+        self.imported.update(self.newly_imported)
         if reply["event"] == "returned":
             self.reusable = not reply["retire"] and len(self.served) < _MOST_ATTEMPTS
             if reply["left_running"]:
-                outcome.notes.append("child_process: it left a process running, which was killed")
-            if reply["changed"]:
-                # The change may be an import's, which would cost every later attempt its worker too.
-                self.server.needed.update(reply["imported"])
-                outcome.message = f"it left {reply['changed']} changed, so its worker retired"
+                outcome.notes.append(Code.CHILD_PROCESS.note())
+            if self.changed:
+                outcome.message = f"it left {self.changed} changed, so its worker retired"
             return
         outcome.ending, outcome.kind = "raised", reply["kind"]
         # Text from a case may hold lone surrogates, which no file can.

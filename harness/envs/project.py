@@ -22,7 +22,7 @@ _LARGEST_READ = 1 << 20
 
 
 @dataclass(frozen=True)
-class Project:
+class ProjectToInstall:
     path: Path
     # Such as "[cuda]".
     extras: str = ""
@@ -57,7 +57,7 @@ class Project:
             raise UsageError(f"--with {self}: {error}") from None
 
 
-def as_project(text: str) -> Project | None:
+def as_project(text: str) -> ProjectToInstall | None:
     """As for pip, a bare name is a package's even where a folder has that name."""
     if named := re.fullmatch(r"[\w.-]+(\[.*\])?\s*@\s*(file:\S+)", text):
         extras, location = named.groups("")
@@ -70,7 +70,7 @@ def as_project(text: str) -> Project | None:
         return None
     if not (path.is_file() or (path / "pyproject.toml").is_file() or (path / "setup.py").is_file()):
         raise UsageError(f"--with {text}: there is no wheel, pyproject.toml or setup.py at {path}")
-    return Project(path.resolve(), extras)
+    return ProjectToInstall(path.resolve(), extras)
 
 
 @cache  # One run sees one state of the project, whatever it writes there meanwhile.

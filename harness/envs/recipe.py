@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from harness.envs.companions import cuda_for, family, reaches_gpu
 from harness.envs.installed import Installed, present
-from harness.envs.project import Project, as_project, content_digest
+from harness.envs.project import ProjectToInstall, as_project, content_digest
 from harness.envs.redact import redact
 from harness.envs.releases import list_releases
 from harness.envs.sources import Sources
@@ -44,7 +44,7 @@ class Recipe:
     def required(self) -> list[Requirement]:
         return [_parse(text) for text in self.requires]
 
-    def projects(self) -> list[Project]:
+    def projects(self) -> list[ProjectToInstall]:
         return [project for text in self.requirements if (project := as_project(text))]
 
     def libraries(self) -> list[str]:

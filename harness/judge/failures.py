@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass
 
+from harness.comparison.finding import Comparison
 from harness.judge.classify import Tags, classify
-from harness.judge.compare import Comparison
 from harness.judge.outcome import Outcome
 from harness.judge.result import Failure
 from harness.judge.signature import gist, signed
+from harness.notes import listing
 from harness.words import Device, FailureRole, Mode, Phase
 
 # What a process printed can explain a library's vague error, but never an ordinary Python one.
@@ -51,10 +52,10 @@ class Tagger:
         return signed(failure, gist(message, tags.line))
 
     def mismatch(self, comparison: Comparison, role: FailureRole, device: Device, what: str = "") -> Failure:
-        names = [diff.name for diff in comparison.diffs if not diff.ok]
-        phase: Phase = "gradient" if all(name.startswith("grad") for name in names) else "forward"
-        listing = ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
-        message = f"{listing} {'differs' if len(names) == 1 else 'differ'} {what or 'between reference and candidate'}"
+        names = [str(finding.key) for finding in comparison.wrong]
+        phase: Phase = "gradient" if all(finding.key.is_gradient for finding in comparison.wrong) else "forward"
+        verb = "differs" if len(names) == 1 else "differ"
+        message = f"{listing(names, 6)} {verb} {what or 'between reference and candidate'}"
         return self.wrong(message, role, device, phase, names)
 
     def wrong(self, message: str, role: FailureRole, device: Device, phase: Phase, names: list[str]) -> Failure:

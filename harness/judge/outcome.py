@@ -3,26 +3,32 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from harness.comparison.keys import Results
+from harness.judge.result import AttemptRecord
+from harness.notes import Note
 from harness.words import Phase
-from harness.worker.numbers import Arrays
+
+Cause = Literal["", "error", "mistake", "placement", "exit", "script", "start", "oom_kill", "server_lost"]
 
 
 @dataclass
 class Outcome:
     ending: Literal["returned", "raised", "crashed", "timed_out"]
     phase: Phase = "build"
-    results: Arrays = field(default_factory=dict)
-    # Why it did not return. `kind` is error, mistake, placement, exit, script, start, oom_kill or server_lost.
-    kind: str = ""
+    results: Results = field(default_factory=dict)
+    # Why it did not return.
+    kind: Cause = ""
     message: str = ""
     trace: str = ""
     # The start and the end of what the process printed.
     output: str = ""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
     # The cases that the same process ran before; empty for a fresh one.
     after: list[str] = field(default_factory=list)
+    # Its line in the report.
+    record: AttemptRecord = field(init=False, repr=False, compare=False)
 
     @property
     def returned(self) -> bool:

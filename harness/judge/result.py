@@ -1,11 +1,16 @@
 """What is known about one case after a run. This is the `results` entry of report.json."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Annotated
 
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
+from pydantic_core import core_schema
+
+from harness.notes import Code, Note
 from harness.words import Change, Component, Device, FailureRole, Mode, Phase, Role, Verdict
 
 # Strict JSON has no NaN, infinity or complex numbers, so those are written as text.
 Value = bool | int | float | str
+_AS_TEXT = GetPydanticSchema(lambda *_: core_schema.no_info_after_validator_function(Note, core_schema.str_schema()))
 
 
 class Record(BaseModel):
@@ -116,7 +121,7 @@ class PastRun(Record):
     signature: str | None = None
 
 
-class History(Record):
+class CaseHistory(Record):
     # When the present signature first appeared.
     first_seen: str | None = None
     # It has both passed and failed under the same versions.
@@ -136,8 +141,7 @@ class Result(Record):
     line: int = 1
     # A hash of the case and of the files that it reads.
     digest: str = ""
-    # Each is "code" or "code: detail".
-    notes: list[str] = Field(default_factory=list)
+    notes: list[Annotated[Note, _AS_TEXT]] = Field(default_factory=list)
     failure: Failure | None = None
     predicted: Failure | None = None
     # Whether an `expect` describes the prediction.
@@ -152,4 +156,7 @@ class Result(Record):
     # A script that shows the failure without gpucompat, relative to the report.
     script: str | None = None
     explanation: Explanation | None = None
-    history: History | None = None
+    history: CaseHistory | None = None
+
+    def has_note(self, *codes: Code) -> bool:
+        return any(note.code in codes for note in self.notes)

@@ -14,14 +14,14 @@ import cloudpickle
 import numpy as np
 
 from harness.words import UsageError
-from harness.worker.packed_call import Gap, call_with_gradients, load_storage, own_device
+from harness.worker.packed_call import Slot, call_with_gradients, load_storage, own_device
 
 
 @dataclass(frozen=True)
 class Packed:
     content: bytes
     has_weights: bool
-    # Every gap is the function itself or a whole argument, so nothing need be unpickled during a call.
+    # Every slot is the function itself or a whole argument, so nothing need be unpickled during a call.
     is_plain: bool
     # The weights that ask for a gradient, as `gradient.wrt` names them.
     trainable: list[str]
@@ -51,7 +51,7 @@ def is_module(value: Any) -> bool:
 
 def pack(function: Any, args: tuple[Any, ...], inputs: list[Any]) -> Packed:
     """The form that `PackedCall` reads. `inputs` are the arrays that the case passes to its model."""
-    gaps = {id(array): Gap("input", index, strides=_strides(array)) for index, array in enumerate(inputs)}
+    gaps = {id(array): Slot("input", index, strides=_strides(array)) for index, array in enumerate(inputs)}
     parts = [function, *args]
     with _tests_by_value():
         parts[0] = _with_gradients(function, _reached(parts, lambda value: _home_of_base(value, "Optimizer")))
@@ -59,25 +59,25 @@ def pack(function: Any, args: tuple[Any, ...], inputs: list[Any]) -> Packed:
         # Modules first, since an optimiser refers to their parameters and must get those of the target.
         weights = [value for value in held if is_module(value)]
         for index, module in enumerate(weights):
-            gaps[id(module)] = Gap("weight", index)
+            gaps[id(module)] = Slot("weight", index)
             for path, tensor in _tensors_of(module):
-                gaps.setdefault(id(tensor), Gap("weight", index, path))
+                gaps.setdefault(id(tensor), Slot("weight", index, path))
         for array in (value for value in held if id(value) not in gaps):
             weights.append(on_host(array))
-            gaps[id(array)] = Gap("weight", len(weights) - 1, strides=_strides(array), constant=not _trains(array))
-        learning = sorted(gap.index for value in held if not (gap := gaps[id(value)]).path and _trains(value))
+            gaps[id(array)] = Slot("weight", len(weights) - 1, strides=_strides(array), constant=not _trains(array))
+        learning = sorted(slot.index for value in held if not (slot := gaps[id(value)]).path and _trains(value))
         whole = [gaps.get(id(part), part) for part in parts]
-        nested: list[Gap] = []
+        nested: list[Slot] = []
 
-        def gap_for(value: Any) -> Gap | None:
-            if gap := gaps.get(id(value)):
-                nested.append(gap)
-            return gap
+        def gap_for(value: Any) -> Slot | None:
+            if slot := gaps.get(id(value)):
+                nested.append(slot)
+            return slot
 
         call = _dumps(whole, gap_for)
         content = _dumps((weights, call, not nested), lambda _: None)
     trainable = ["module" if len(weights) == 1 else f"module.{index}" for index in learning]
-    return Packed(content, bool(weights), not nested, trainable, any(gap.constant for gap in gaps.values()))
+    return Packed(content, bool(weights), not nested, trainable, any(slot.constant for slot in gaps.values()))
 
 
 def _with_gradients(function: Any, optimisers: list[Any]) -> Any:
@@ -93,7 +93,7 @@ def _trains(value: Any) -> bool:
     return bool(getattr(value, "requires_grad", True))
 
 
-def _held(parts: list[Any], known: dict[int, Gap]) -> list[Any]:
+def _held(parts: list[Any], known: dict[int, Slot]) -> list[Any]:
     """The modules and device arrays that the call reaches, but not those inside a module."""
 
     def moves(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Hold a run against an earlier one."""
 
 from harness.judge.result import Result
+from harness.notes import Code
 from harness.report.overview import FAILING
 from harness.report.record import Baseline, Report
 from harness.report.versions import changed_versions
@@ -54,7 +55,7 @@ def _added(now: Result, before: list[str]) -> list[str]:
 def _note_added_failures(then: Result, now: Result) -> None:
     """A run that had no baseline yet, as a shard, may show the old failure, which would be taken for the new one."""
     before = signatures_of(then)
-    note = f"added_failure: the failure shown is old, and it now also fails as {', '.join(_added(now, before))}"
+    note = Code.ADDED_FAILURE.note(", ".join(_added(now, before)))
     if now.failure and now.failure.signature in before and note not in now.notes:
         now.notes.append(note)
 

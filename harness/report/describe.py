@@ -34,7 +34,7 @@ def describe_result(result: Result) -> str:
 
 def describe_skip(result: Result) -> str:
     """pytest's reason for a result that is `skip` or `unverified`."""
-    reasons = list(result.notes)
+    reasons: list[str] = list(result.notes)
     if predicted := result.predicted:
         reasons.insert(0, f"predicted: {describe_tags(predicted)}: {shorten(predicted.message, 200)}")
     return printable(f"{result.verdict}: {'; '.join(reasons)}")

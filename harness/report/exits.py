@@ -4,7 +4,7 @@ import re
 from collections.abc import Set
 
 from harness.judge.result import Result
-from harness.report.overview import FAILING, is_foreseen, is_incomplete
+from harness.report.overview import FAILING, is_incomplete, is_predicted
 from harness.report.record import Report
 from harness.words import Exit, FailOn
 
@@ -37,6 +37,6 @@ def happenings(result: Result) -> set[str]:
     found = {str(result.verdict)}
     if result.verdict in FAILING and result.change == "new":
         found.add("new")
-    if is_foreseen(result):
+    if is_predicted(result):
         found.add("predicted")
     return found

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from harness.judge.result import History as CaseHistory
-from harness.judge.result import PastRun, Rate, Result
+from harness.judge.result import CaseHistory, PastRun, Rate, Result
 from harness.report.overview import FAILING
 from harness.report.record import Environment, Report, write_whole
 from harness.report.stored_run import (

@@ -28,7 +28,7 @@ def is_old(result: Result) -> bool:
     return result.verdict in FAILING and result.change == "still_failing"
 
 
-def is_foreseen(result: Result) -> bool:
+def is_predicted(result: Result) -> bool:
     """Whether it has a prediction that no `expect` covers."""
     return result.predicted is not None and not result.predicted_known
 
@@ -50,8 +50,8 @@ def headline(report: Report) -> tuple[Tone, str]:
         problems.append(plural(counts["invalid"], "invalid case"))
     if problems:
         return "bad", ", ".join(problems).capitalize()
-    if foreseen := sum(map(is_foreseen, report.results)):
-        return "doubtful", f"{plural(foreseen, 'GPU failure')} predicted"
+    if predicted := sum(map(is_predicted, report.results)):
+        return "doubtful", f"{plural(predicted, 'GPU failure')} predicted"
     if not report.results:
         return "doubtful", "No cases ran"
     if not counts.keys() & {"pass", "fixed", "known"}:

@@ -10,10 +10,10 @@ from harness.report.overview import (
     gpu_caveat,
     group_by_signature,
     headline,
-    is_foreseen,
     is_incomplete,
     is_new,
     is_old,
+    is_predicted,
     plural,
 )
 from harness.report.record import Baseline, Report
@@ -55,7 +55,7 @@ def _blocks(report: Report) -> Iterator[str]:
         "Predicted to fail on a GPU": [
             f"{markdown_code(r.id)}: {markdown_text(describe_tags(r.predicted))}"
             for r in results
-            if r.predicted and is_foreseen(r)
+            if r.predicted and is_predicted(r)
         ],
     }
     for title, items in lists.items():

@@ -5,17 +5,16 @@ from pathlib import Path
 
 from harness.case.errors import shown
 from harness.judge.result import Diff, Failure, Result
+from harness.notes import Code, Note, listing
 from harness.report.describe import describe_diff, side_names
 from harness.report.escape import printable, shorten
-from harness.report.overview import count_verdicts, gpu_caveat, group_by_signature, headline, is_foreseen
+from harness.report.overview import count_verdicts, gpu_caveat, group_by_signature, headline, is_predicted
 from harness.report.record import Report
 
 _MOST_DIFFS = 8
 _MOST_MESSAGE_LINES = 8
-# Said once for the whole run.
-_COMMON_NOTES = ("no_gpu",)
 # Why nothing was shown.
-_REASONS = ("draft", "requires", "random", "unchecked")
+_REASONS = (Code.DRAFT, Code.REQUIRES, Code.RANDOM, Code.UNCHECKED)
 
 
 def result_line(result: Result) -> str:
@@ -26,16 +25,19 @@ def result_line(result: Result) -> str:
     elif result.predicted:
         line += f"   predicted{' as expected' if result.predicted_known else ''}: {_tags(result.predicted)}"
     elif result.verdict in ("skip", "unverified"):
-        line += "".join([f"   {note}" for note in result.notes if note.startswith(_REASONS)][-1:])
+        line += "".join([f"   {note}" for note in result.notes if note.code in _REASONS][-1:])
     elif result.verdict != "invalid" and _notes(result):
-        line += f"   ({', '.join(dict.fromkeys(note.partition(':')[0] for note in _notes(result)))})"
+        line += f"   ({', '.join(dict.fromkeys(note.word for note in _notes(result)))})"
     return " ".join(printable(line).split("\n"))
 
 
 def explain_result(result: Result) -> list[str]:
     """A result's line, and under it all that is needed to act on it."""
     if result.verdict == "invalid":
-        return [result_line(result), *_indented(note.removeprefix("invalid: ") for note in result.notes)]
+        return [
+            result_line(result),
+            *_indented(note.detail if note.code is Code.INVALID else note for note in result.notes),
+        ]
     failure = result.failure or result.predicted
     lines = [(failure and failure.location) or f"{result.path}:{result.line}"]
     if failure and (not failure.names or failure.role != "candidate"):
@@ -71,7 +73,7 @@ def problem_lines(report: Report) -> list[str]:
     for result in report.results:
         # Whoever runs one known failure by itself wants to see it.
         asked_for = len(report.results) == 1 and (result.verdict == "known" or result.predicted)
-        if asked_for or result.verdict in ("invalid", "fixed") or is_foreseen(result):
+        if asked_for or result.verdict in ("invalid", "fixed") or is_predicted(result):
             lines += ["", *explain_result(result)]
     return lines
 
@@ -80,8 +82,8 @@ def closing_lines(report: Report, folder: Path) -> list[str]:
     lines = [*report.notes]
     if report.missing:
         lines.append(f"no result for {len(report.missing)} cases: {_listing(report.missing)}")
-    if foreseen := [result.id for result in report.results if is_foreseen(result)]:
-        lines.append(f"predicted to fail on a GPU: {_listing(foreseen)}")
+    if predicted := [result.id for result in report.results if is_predicted(result)]:
+        lines.append(f"predicted to fail on a GPU: {_listing(predicted)}")
     if baseline := report.baseline:
         changed = [f"{name} {then or 'absent'} → {now or 'absent'}" for name, (then, now) in baseline.versions.items()]
         listings = {
@@ -111,8 +113,8 @@ def _tags(failure: Failure) -> str:
 
 
 def _diff_lines(diffs: list[Diff], failure: Failure) -> list[str]:
-    # Outputs always, since that they agree is half the diagnosis.
-    told = [diff for diff in diffs if not diff.ok or diff.name.startswith("output") or len(diffs) <= _MOST_DIFFS]
+    # The first always, which is an output: that it agrees is half the diagnosis.
+    told = [diff for diff in diffs if not diff.ok or diff is diffs[0] or len(diffs) <= _MOST_DIFFS]
     told = sorted(sorted(told, key=lambda diff: diff.ok)[:_MOST_DIFFS], key=diffs.index)
     width = max([7, *(len(diff.name) for diff in told)]) + 1
     lines = [f"{d.name:<{width}} {'agrees' if d.ok else describe_diff(d, failure.device)}" for d in told]
@@ -127,12 +129,13 @@ def _diff_lines(diffs: list[Diff], failure: Failure) -> list[str]:
     return lines
 
 
-def _notes(result: Result) -> list[str]:
-    return [note for note in result.notes if not note.startswith(_COMMON_NOTES)]
+def _notes(result: Result) -> list[Note]:
+    """That there is no GPU is said once for the whole run."""
+    return [note for note in result.notes if note.code is not Code.NO_GPU]
 
 
 def _listing(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+    return listing(names, 10)
 
 
 def _indented(lines: Iterable[str]) -> list[str]:

@@ -13,7 +13,7 @@ from harness.judge.result import Record
 _BUNDLED = "<bundled>"
 
 
-class Step(Record):
+class PlannedCase(Record):
     id: str
     path: str
     digest: str = ""
@@ -21,7 +21,7 @@ class Step(Record):
     problems: list[tuple[int, str]] = []  # noqa: RUF012
 
     @classmethod
-    def of(cls, entry: Case | InvalidCase) -> "Step":
+    def of(cls, entry: Case | InvalidCase) -> "PlannedCase":
         path = shown(entry.path)
         if os.path.isabs(path) and entry.path.is_relative_to(bundled_folder()):
             path = os.path.join(_BUNDLED, entry.path.relative_to(bundled_folder()))

@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.judge.result import Result
+from harness.notes import Code
 from harness.report.environment import combine, describe_environment
 from harness.report.finish import finish_report
 from harness.report.journal import Journal, new_folder
 from harness.report.record import Environment, Report
 from harness.session.past import Past
-from harness.session.selection import Manifest
+from harness.session.selection import WorkerManifest
 from harness.words import Device, UnableError
 
 # Saved arrays and scripts of one run, together.
@@ -20,7 +21,7 @@ _MOST_FILE_BYTES = 256 << 20
 
 
 class Recorder:
-    def __init__(self, manifest: Manifest, out: Path | None, past: Past, device: Device | None) -> None:
+    def __init__(self, manifest: WorkerManifest, out: Path | None, past: Past, device: Device | None) -> None:
         self.manifest, self.past = manifest, past
         self._clock = time.monotonic()
         self._file_bytes = 0
@@ -90,4 +91,4 @@ class Recorder:
                 continue
             for diff in result.diffs:
                 diff.arrays = None if diff.arrays == name else diff.arrays
-            result.notes = list(dict.fromkeys([*result.notes, "arrays_not_saved: this run has saved 256 MiB already"]))
+            result.notes = list(dict.fromkeys([*result.notes, Code.ARRAYS_NOT_SAVED.note()]))

@@ -15,7 +15,7 @@ from harness.session.settings import Settings
 Entry = Case | InvalidCase
 
 
-class Manifest(Record):
+class WorkerManifest(Record):
     """What a run is meant to hold. Results are checked against it, so that none can go missing unseen."""
 
     selected: list[str]
@@ -28,7 +28,7 @@ class Manifest(Record):
 
 def select(
     entries: Sequence[Entry], settings: Settings, durations: Mapping[str, float], failed: Sequence[str] | None
-) -> Manifest:
+) -> WorkerManifest:
     """`failed` are the ids that --last-failed allows."""
     matches, only = _keyword_test(settings.keyword), None if failed is None else set(failed)
     ids = [e.id for e in entries if matches(e) and _passes_filters(e, settings) and (only is None or e.id in only)]
@@ -40,7 +40,7 @@ def select(
             set(split(ids, count, durations)[index - 1]),
             Shard(index=index, count=count, suite=suite, cases=len(ids)),
         )
-    return Manifest(
+    return WorkerManifest(
         selected=[entry.id for entry in entries if entry.id in mine],
         deselected=[entry.id for entry in entries if entry.id not in mine],
         shard=shard,

@@ -23,10 +23,10 @@ from harness.report.terminal import closing_lines
 from harness.session import nodes
 from harness.session.items import CaseFile, CaseItem
 from harness.session.past import Past
-from harness.session.plan import Step
+from harness.session.plan import PlannedCase
 from harness.session.recorder import Recorder
 from harness.session.runner import Runner
-from harness.session.selection import Manifest, select
+from harness.session.selection import WorkerManifest, select
 from harness.session.settings import Settings, read_settings
 from harness.words import Exit, UnableError, UsageError
 
@@ -91,7 +91,7 @@ class CaseSession:
                 manifest.deselected += _other_ids({entry.id for entry in entries}, self.settings.cases)
             chosen = set(manifest.selected)
             self.brief["plan"] = [
-                Step.of(entry).model_dump(exclude_defaults=True) for entry in entries if entry.id in chosen
+                PlannedCase.of(entry).model_dump(exclude_defaults=True) for entry in entries if entry.id in chosen
             ]
             self._record(manifest)
 
@@ -104,9 +104,9 @@ class CaseSession:
     def take_manifest(self, text: str) -> None:
         if self.recorder is None:
             with _ending_on_error(self.observer):
-                self._record(Manifest.model_validate(json.loads(text)))
+                self._record(WorkerManifest.model_validate(json.loads(text)))
 
-    def _record(self, manifest: Manifest) -> None:
+    def _record(self, manifest: WorkerManifest) -> None:
         if self.config.getoption("collectonly"):
             return
         given = self.settings.cases or self.config.args
@@ -123,7 +123,7 @@ class CaseSession:
     def pytest_collection(self, session: pytest.Session) -> bool | None:
         if self.brief["plan"] is None or self.config.pluginmanager.has_plugin("dsession"):
             return None
-        steps = map(Step.model_validate, self.brief["plan"])
+        steps = map(PlannedCase.model_validate, self.brief["plan"])
         # The id alone, so that workers with checkouts at other paths agree on it.
         session.items = [
             CaseItem.from_parent(session, name=s.id, nodeid=ascii(s.id)[1:-1], run=self.runner.run, load=s.load)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import types
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
-from harness.worker.code import arguments_for
-from harness.worker.job import Job
-from harness.worker.numbers import Arrays
+from harness.comparison.dtypes import Arrays
+from harness.notes import Code, listing
+from harness.worker.code import arguments_for, arguments_of_module
+from harness.worker.job import CaseMistake, Job
+from harness.worker.trees import Branches, arrays_in, branches
 
 # Results on the device, by name.
 Named = dict[str, Any]
@@ -38,6 +40,8 @@ class Program:
     module: Any = None
     # The names in `values` to differentiate by.
     wrt: list[str] = field(default_factory=list)
+    # A backend may add to the attempt's notes.
+    notes: list[str] = field(default_factory=list)
 
     def call(self, name: str, arrays: Mapping[str, Any], wrap: Any = None, **more: Any) -> Any:
         """Call one of the code's functions. `wrap` may compile it first."""
@@ -45,14 +49,24 @@ class Program:
         if offered.get("module", True) is None:
             del offered["module"]
         if name == "model" and not hasattr(self.code, "model"):
-            return (wrap(_call_module) if wrap else _call_module)(more["module"], *map(arrays.get, self.inputs))
+            positional, named = arguments_of_module(more["module"], {key: arrays[key] for key in self.inputs})
+            return (wrap(_call_module) if wrap else _call_module)(more["module"], *positional, **named)
         function = getattr(self.code, name)
         chosen = arguments_for(function, offered, [*self.inputs, *self.job.matrix])
         return (wrap(function) if wrap else function)(**chosen)
 
+    def outputs_of(self, returned: Any, branches_of: Branches = branches) -> Named:
+        """The arrays and numbers in what the model returned, by `output...`."""
+        outputs, others = arrays_in(returned, branches_of)
+        if others and not outputs:
+            raise CaseMistake(f"{others[0]}; expected arrays, or containers of them")
+        if others:
+            self.notes.append(Code.NOT_ARRAYS.note(listing(others)))
+        return outputs
 
-def _call_module(module: Any, *inputs: Any) -> Any:
-    return module(*inputs)
+
+def _call_module(module: Any, /, *positional: Any, **named: Any) -> Any:
+    return module(*positional, **named)
 
 
 @dataclass(frozen=True)
@@ -71,6 +85,14 @@ class Adopted:
 
 class Run(Protocol):
     """A program with fresh inputs and weights on the device."""
+
+    # Optional: remarks for the report, read after the gradient.
+    notes: Sequence[str] = ()
+
+    @property
+    def left_gradients(self) -> Named:
+        """Optional. After `forward`: the gradients that the model's own backward pass left, by the names in `wrt`."""
+        return {}
 
     def forward(self) -> tuple[Named, Named]:
         """The outputs by `output...`, and the weights afterwards by `module...`."""
@@ -126,3 +148,42 @@ class Backend(Protocol):
 
     def release_memory(self) -> bool:
         """Give spare device memory back. False if much is held that only a new process would free."""
+
+    # The rest is optional.
+
+    def importing(self, own_device: bool) -> AbstractContextManager[Any]:
+        """Held while the server imports a case's packages. With `own_device`, all its workers see what it sees."""
+        return nullcontext()
+
+    def can_fork(self) -> bool:
+        """False once an import has started something that a fork does not survive."""
+        return True
+
+    def reset(self) -> None:
+        """Before a model is loaded anew: forget what was compiled for earlier ones."""
+        return
+
+    def lacks_derivative(self, error: Exception) -> bool:
+        """Whether this error says that a gradient was asked of an argument that has none."""
+        return False
+
+    def task_module(self, name: str) -> types.ModuleType | None:
+        """The library's part of the task `predict` or `first_difference`."""
+        return None
+
+
+class WithDefaults:
+    """A backend or a run that does not derive from its protocol still gets the optional members."""
+
+    def __init__(self, own: Any, protocol: type) -> None:
+        self._own, self._protocol = own, protocol
+
+    def __getattr__(self, name: str) -> Any:
+        if hasattr(self._own, name) or name not in vars(self._protocol):
+            return getattr(self._own, name)
+        default = vars(self._protocol)[name]
+        return default.__get__(self) if hasattr(default, "__get__") else default
+
+
+def with_defaults(own: Any, protocol: type) -> Any:
+    return own if protocol in type(own).__mro__ else WithDefaults(own, protocol)

@@ -18,8 +18,8 @@ MODULE_NAME = "gpucompat_case"
 
 
 @dataclass(frozen=True)
-class Target:
-    """The `target` argument."""
+class TargetArgument:
+    """What the code gets as `target`."""
 
     device: str
     native: Any
@@ -27,9 +27,10 @@ class Target:
 
 
 @contextmanager
-def case_imports(job: Job) -> Iterator[None]:
-    """Let the code import from its project and its folder, and forget the folder's modules afterwards."""
+def case_imports(job: Job, own: dict[str, types.ModuleType]) -> Iterator[None]:
+    """Let the code import from its project and its folder. Between attempts, the folder's modules are only in `own`."""
     path, known = list(sys.path), set(sys.modules)
+    sys.modules.update(own)
     # The folder comes last, so that a case's `random.py` or `jax.py` shadows nothing.
     folders = [job.folder, os.path.dirname(job.code_file)] if job.code_file else [job.folder]
     sys.path[:] = [*job.pythonpath, *path, *folders]
@@ -46,26 +47,36 @@ def case_imports(job: Job) -> Iterator[None]:
             file = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
             # Another folder may have a module of the same name.
             if any(file.startswith(os.path.join(f, name.partition(".")[0])) for f in folders):
-                del sys.modules[name]
+                own[name] = sys.modules.pop(name)
 
 
 def load_code(job: Job) -> types.ModuleType:
     last = sys.modules.get(MODULE_NAME)
-    if job.reuse_code and last and vars(last).get("__job__") == (job.scratch, job.code) and _is_stateless(last, job):
+    if job.reuse_code and last and (state := _state_of(last)) and vars(last).get("__job__") == (job.scratch, state):
         return last
     module = types.ModuleType(MODULE_NAME)
     module.__file__ = job.code_file
     sys.modules[MODULE_NAME] = module
     exec(compile(job.code, job.code_file, "exec", dont_inherit=True), vars(module))
-    vars(module)["__job__"] = job.scratch, job.code
+    vars(module)["__job__"] = job.scratch, _state_of(module)
     return module
 
 
-def _is_stateless(module: types.ModuleType, job: Job) -> bool:
-    """Whether its top level holds nothing that a run could have changed, such as a generator or a list."""
-    kinds = (types.ModuleType, types.FunctionType, type, int, float, str)
-    values = (value for name, value in vars(module).items() if not name.startswith("__"))
-    return "global " not in job.code and all(isinstance(value, kinds) for value in values)
+def _state_of(module: types.ModuleType) -> str | None:
+    """Text that changes when a run changes the code's own variables. None if it holds what may change unseen."""
+    plain = (int, float, str)
+    state = []
+    for name, value in vars(module).items():
+        if name.startswith("__") or isinstance(value, types.ModuleType):
+            continue
+        if not isinstance(value, (types.FunctionType, type, *plain)):
+            return None  # such as a generator or a list
+        held: list[Any] = [value]
+        if getattr(value, "__module__", None) == MODULE_NAME:
+            held += [*vars(value).values(), *(getattr(value, "__defaults__", None) or ())]
+        sizes = [len(item) for item in held if isinstance(item, (list, dict, set))]
+        state.append((name, id(value), sizes, [item for item in held if isinstance(item, plain)]))
+    return repr(state)
 
 
 def arguments_for(function: Callable[..., Any], offered: Mapping[str, Any], spare: list[str]) -> dict[str, Any]:
@@ -86,6 +97,26 @@ def arguments_for(function: Callable[..., Any], offered: Mapping[str, Any], spar
         elif parameter.default is parameter.empty:
             raise CaseMistake(f"{label}() asks for {name!r}; allowed, by keyword: {', '.join(offered)}")
     return chosen
+
+
+def arguments_of_module(module: Any, inputs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """An input goes to the parameter of its own name. The others fill the remaining parameters in order."""
+    try:
+        parameters = inspect.signature(getattr(module, "forward", module)).parameters.values()
+    except (TypeError, ValueError):  # it is built in, or cannot be called at all
+        return list(inputs.values()), {}
+    by_name = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    named = {name: value for name, value in inputs.items() if name in by_name}
+    rest = [value for name, value in inputs.items() if name not in named]
+    # By position as far as that goes, since a module's hooks see only those arguments.
+    positional = []
+    for parameter in parameters:
+        if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
+            break
+        if parameter.name not in named and not rest:
+            break
+        positional.append(named.pop(parameter.name) if parameter.name in named else rest.pop(0))
+    return [*positional, *rest], named
 
 
 def check_options(compiler: Callable[..., Any], options: Mapping[str, Any] | None) -> None:

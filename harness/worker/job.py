@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from harness.comparison.dtypes import dtype_name
+from harness.comparison.keys import Results
+from harness.comparison.subject import Variation
 
 
 @dataclass(frozen=True)
@@ -23,14 +27,23 @@ class Job:
     matrix: dict[str, Any] = field(default_factory=dict)
     # The inputs that the case file declares, in order.
     declared: list[str] = field(default_factory=list)
+    # Which of the arrays are weights.
+    weights: list[str] = field(default_factory=list)
+    # What the code imports from installed packages, which is imported before the case can be blamed for it.
+    imports: list[str] = field(default_factory=list)
     # wrt, order and mode; None for no gradient.
     gradient: dict[str, Any] | None = None
+    # Inputs, or `module`, that the library cannot differentiate by. None: if it refuses, find out which they are.
+    constants: list[str] | None = field(default_factory=list)
     compile: dict[str, Any] | None = None
     forbid_host_reads: bool = False
     # The arrays already hold what `prepare` and `build` made. Otherwise the worker sends that back.
     prepared: bool = False
     # A further run of a comparison may use the code as it was loaded last, and so what JAX compiled for it.
     reuse_code: bool = False
+    # The results are those of the loaded model's second call. With `continues`, the last attempt made the first.
+    second_call: bool = False
+    continues: bool = False
     float64: bool = False
     # Each result's type at the case's own precision, so that a float64 run gets the same cotangent.
     dtypes: dict[str, str] = field(default_factory=dict)
@@ -40,9 +53,25 @@ class Job:
     nudge_seed: int = 0
     # Names from the backend's `switches`.
     switches: list[str] = field(default_factory=list)
-    # A module of `harness.worker.tasks` to perform in place of a plain run, and what it needs to know.
+    # A module in `tasks/` to perform in place of a plain run, and what it needs to know.
     task: str | None = None
     task_options: dict[str, Any] = field(default_factory=dict)
+
+    def varied(self, variation: Variation, plain: Results) -> Job:
+        """`plain` are the results of this job."""
+        return replace(
+            self,
+            role="referee" if variation.float64 and self.role == "reference" else self.role,
+            reuse_code=True,
+            gradient=None if variation.forward_only else self.gradient,
+            float64=variation.float64,
+            dtypes={str(key): dtype_name(array) for key, array in plain.items()},
+            nudge_units=variation.units,
+            nudge_floor=variation.floor,
+            nudge_seed=variation.seed,
+            switches=[*self.switches, *(["tf32"] if variation.tf32_off else [])],
+            task="finite_differences" if variation.slopes else None,
+        )
 
 
 class CaseMistake(Exception):

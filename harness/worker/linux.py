@@ -37,12 +37,12 @@ def state_and_parent(pid: int) -> tuple[str, int]:
 
 
 def holds_gpu() -> bool:
-    """Whether this process has opened the NVIDIA driver, after which a fork cannot use it."""
-    for name in os.listdir("/proc/self/fd"):
-        with suppress(OSError):
-            if os.readlink(f"/proc/self/fd/{name}").startswith("/dev/nvidia"):
-                return True
-    return False
+    """Whether this process has started the CUDA driver, after which a fork cannot use it."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)  # otherwise "not initialised"
 
 
 def children() -> list[int]:

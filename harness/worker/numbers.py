@@ -1,80 +1,39 @@
-"""Host arrays of any type, bfloat16 included, and the seeded numbers that all targets must share."""
+"""The seeded numbers that all targets must share: cotangents, nudges and directions."""
 
 from __future__ import annotations
 
 import zlib
-from typing import Any
 
 import numpy as np
 
-try:
-    from ml_dtypes import bfloat16
+from harness.comparison.dtypes import (
+    BFLOAT16,
+    EPSILON,
+    Arrays,
+    dtype_name,
+    dtype_of,
+    is_inexact,
+    narrow,
+    portable,
+    widen,
+)
+from harness.comparison.spool import elementwise, stretches
 
-    BFLOAT16: np.dtype[Any] = np.dtype(bfloat16)
-except ImportError:
-    BFLOAT16 = np.dtype([("bfloat16", "u2")])  # the bits alone: enough to carry and convert
+# Other packages' backends import these from here.
+__all__ = ["BFLOAT16", "EPSILON", "Arrays", "dtype_name", "dtype_of", "is_inexact", "narrow", "portable", "widen"]
 
-Arrays = dict[str, np.ndarray]
-
-# The gap between 1 and the next number.
-EPSILON = {
-    "float64": 2.0**-52,
-    "complex128": 2.0**-52,
-    "float32": 2.0**-23,
-    "complex64": 2.0**-23,
-    "float16": 2.0**-10,
-    "bfloat16": 2.0**-7,
-}
-
-
-def dtype_name(array: np.ndarray) -> str:
-    return "bfloat16" if array.dtype == BFLOAT16 else str(array.dtype.name)
-
-
-def dtypes_of(arrays: Arrays) -> dict[str, str]:
-    return {name: dtype_name(array) for name, array in arrays.items()}
-
-
-def dtype_of(name: str) -> np.dtype[Any]:
-    return BFLOAT16 if name == "bfloat16" else np.dtype(name)
-
-
-def is_inexact(array: np.ndarray) -> bool:
-    return dtype_name(array) in EPSILON
-
-
-def portable(array: np.ndarray) -> np.ndarray:
-    """The array in a type that the wire carries: 8-bit floats and long doubles are converted."""
-    if array.dtype.kind in "biu" or is_inexact(array):
-        return array
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64 if array.itemsize > 8 else "f4")
-
-
-def widen(array: np.ndarray) -> np.ndarray:
-    """float64 or complex128. Integers and booleans stay as they are."""
-    if array.dtype == BFLOAT16:
-        array = np.asarray(array.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
-    with np.errstate(invalid="ignore"):
-        return array.astype(np.result_type(array, np.float64), copy=False) if is_inexact(array) else array
-
-
-def narrow(values: np.ndarray, name: str) -> np.ndarray:
-    """Round to the named type."""
-    with np.errstate(over="ignore"):
-        if name != "bfloat16":
-            return np.asarray(values).astype(name, copy=False)
-        bits = np.array(values, np.float32).reshape(-1).view(np.uint32)
-    to_even = (bits + np.uint32(0x7FFF) + ((bits >> 16) & 1)) >> 16
-    return to_even.astype(np.uint16).view(BFLOAT16).reshape(np.shape(values))
+# A nudge stays below these, so that it makes no infinity.
+_LARGEST_FLOAT16, _LARGEST_FLOAT32 = 6e4, 3e38
+# Enough elements for a usual size.
+_SAMPLE = 1 << 20
 
 
 def seeded_normal(seed: int, name: str, shape: tuple[int, ...], dtype: str) -> np.ndarray:
     # RandomState is the stream that NumPy has frozen, so targets with different releases agree.
     stream = np.random.RandomState([seed, zlib.crc32(name.encode())])
-    values: Any = stream.standard_normal(shape)
     if dtype.startswith("complex"):
-        values = values + 1j * stream.standard_normal(shape)
-    return narrow(values, dtype)
+        return narrow(stream.standard_normal(shape) + 1j * stream.standard_normal(shape), dtype)
+    return elementwise(lambda part: narrow(stream.standard_normal(part.size), dtype), np.empty(shape, bool))
 
 
 def scatter_of(values: np.ndarray, seed: int) -> np.ndarray:
@@ -92,21 +51,28 @@ def scatter_of(values: np.ndarray, seed: int) -> np.ndarray:
 
 
 def nudged(values: np.ndarray, size: float, seed: int, dtype: str) -> np.ndarray:
-    """Wide `values`, each moved by up to `size` of itself, and still finite as `dtype`."""
+    """`values` as `dtype`, each moved by up to `size` of itself, and still finite in its own type."""
     # Whole numbers are masks, labels and counts, which code compares exactly and rounding never moves.
-    # A glance at the first few settles it for most arrays.
-    if all(np.array_equal(part, np.rint(part)) for part in (values.flat[:64], values)):
-        return values
+    whole = not size or all(np.array_equal(widen(part), np.rint(widen(part))) for (part,) in stretches(values))
+    largest = _LARGEST_FLOAT16 if values.dtype == np.float16 else _LARGEST_FLOAT32
+
+    def move(part: np.ndarray) -> np.ndarray:
+        wide = widen(part)
+        moved = wide if whole else wide * (1 + size * scatter_of(wide, seed))
+        return narrow(moved if whole else np.where(np.abs(moved) < largest, moved, wide), dtype)
+
     with np.errstate(over="ignore", invalid="ignore"):
-        moved = values * (1 + size * scatter_of(values, seed))
-        return np.where(np.abs(moved) < (6e4 if dtype == "float16" else 3e38), moved, values)
+        return elementwise(move, values)
 
 
-def direction(values: np.ndarray, seed: int) -> np.ndarray:
+def usual_size(values: np.ndarray) -> float:
+    sample = np.concatenate([widen(part[:: values.size // _SAMPLE | 1]) for (part,) in stretches(values)])
+    return (float(np.median(np.abs(np.where(np.isfinite(sample), sample, 0)))) if sample.size else 0.0) or 1.0
+
+
+def direction(values: np.ndarray, seed: int, usual: float) -> np.ndarray:
     """A direction for finite differences, in proportion to each element so that a step keeps its sign."""
-    finite = np.where(np.isfinite(values), values, 0)
-    usual = float(np.median(np.abs(finite))) if finite.size else 0.0
-    along = np.where(values == 0, usual or 1.0, finite) * scatter_of(values, seed)
+    along = np.where(values == 0, usual, np.where(np.isfinite(values), values, 0)) * scatter_of(values, seed)
     return np.asarray(along * (1 + 1j * scatter_of(values, ~seed)) if values.dtype.kind == "c" else along)
 
 
@@ -114,7 +80,7 @@ def untied_directions(values: np.ndarray, seed: int) -> list[np.ndarray]:
     """Where `direction` would move most elements alike, as in a bias of zeros: two that do not, and their sum."""
     if not values.size or 2 * np.unique(np.abs(values)).size > values.size or not np.isfinite(values).all():
         return []
-    size = np.where(values == 0, float(np.median(np.abs(values))) or 1.0, np.abs(values))
+    size = np.where(values == 0, usual_size(values), np.abs(values))
     pair = [size * seeded_normal(seed, f"untied.{i}", values.shape, dtype_name(values)) for i in range(2)]
     if values.ndim > 1 and np.array_equal(values, np.swapaxes(values, -1, -2).conj()):
         # Code that takes a symmetric matrix reads half of it.
@@ -124,6 +90,6 @@ def untied_directions(values: np.ndarray, seed: int) -> list[np.ndarray]:
 
 def inner(first: np.ndarray, second: np.ndarray, conjugate: bool = True) -> float:
     """The real inner product, in float64."""
-    wide = widen(first)
     with np.errstate(all="ignore"):
-        return float(np.sum((wide.conj() if conjugate else wide) * widen(second)).real)
+        parts = ((widen(one), widen(other)) for one, other in stretches(first, second))
+        return float(sum(np.sum((one.conj() if conjugate else one) * other).real for one, other in parts))

@@ -12,7 +12,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Gap:
+class Slot:
     """Stands in the pickle for an `input`, or for a `weight`: a module, a tensor in it, or a loose array."""
 
     kind: str
@@ -35,7 +35,7 @@ class PackedCall:
     def __call__(self, inputs: list[Any], module: Any, **provided: Any) -> Any:
         weights = [module] if self._lone else module
         parts = self._parts or self._unpickle(self._content, inputs, weights)
-        function, *arguments = [_filled(part, inputs, weights) if isinstance(part, Gap) else part for part in parts]
+        function, *arguments = [_filled(part, inputs, weights) if isinstance(part, Slot) else part for part in parts]
         return function(*arguments, **provided)
 
 
@@ -60,18 +60,18 @@ def load_storage(content: bytes) -> Any:
 
 def _unpickle(content: bytes, inputs: list[Any], weights: Any) -> Any:
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, gap: Gap) -> Any:
-            return _filled(gap, inputs, weights)
+        def persistent_load(self, slot: Slot) -> Any:
+            return _filled(slot, inputs, weights)
 
     return Unpickler(io.BytesIO(content)).load()
 
 
-def _filled(gap: Gap, inputs: list[Any], weights: Any) -> Any:
-    value = (inputs if gap.kind == "input" else weights)[gap.index]
-    if gap.path:
-        return attrgetter(gap.path)(value)
-    value = value.detach() if gap.constant else value
-    return _laid_out(value, gap.strides) if gap.strides else value
+def _filled(slot: Slot, inputs: list[Any], weights: Any) -> Any:
+    value = (inputs if slot.kind == "input" else weights)[slot.index]
+    if slot.path:
+        return attrgetter(slot.path)(value)
+    value = value.detach() if slot.constant else value
+    return _laid_out(value, slot.strides) if slot.strides else value
 
 
 def _laid_out(array: Any, strides: tuple[int, ...]) -> Any:

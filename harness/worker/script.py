@@ -10,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.comparison.dtypes import Arrays, portable, widen
+from harness.comparison.keys import Key, Kind, Results
+from harness.comparison.spool import Spool
 from harness.worker.job import CaseMistake, Job
-from harness.worker.numbers import Arrays, portable, widen
 
 # Variables by the name of the switch that they stand for.
 SWITCHES = {"tf32": {"NVIDIA_TF32_OVERRIDE": "0", "JAX_DEFAULT_MATMUL_PRECISION": "highest"}}
@@ -25,7 +27,7 @@ class ScriptExit(Exception):
         self.status = status
 
 
-def run_script(job: Job, inputs: Arrays) -> Arrays:
+def run_script(job: Job, inputs: Arrays) -> Results:
     with (
         tempfile.TemporaryDirectory(dir=job.scratch) as given,
         tempfile.TemporaryDirectory(dir=job.scratch) as out,
@@ -49,8 +51,15 @@ def run_script(job: Job, inputs: Arrays) -> Arrays:
         status = subprocess.run(job.command, cwd=job.folder, env=variables).returncode
         if status:
             raise ScriptExit(status)
-        files = sorted(Path(out).rglob("*.npy"))
-        return {str(file.relative_to(out).with_suffix("")): _read(file) for file in files}
+        files, spool = sorted(Path(out).rglob("*.npy")), Spool(job.scratch)
+        return {_key_of(str(file.relative_to(out).with_suffix(""))): spool.keep(_read(file)) for file in files}
+
+
+def _key_of(name: str) -> Key:
+    """A script marks a gradient by calling its file `grad.NAME.npy`."""
+    first, _, rest = name.partition(".")
+    kind = {"grad": Kind.GRADIENT, "grad1": Kind.FIRST_GRADIENT}.get(first)
+    return Key(kind, rest) if kind and rest else Key(Kind.OUTPUT, name)
 
 
 def _read(file: Path) -> np.ndarray:

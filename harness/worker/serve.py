@@ -9,14 +9,18 @@ import socket
 import sys
 import traceback
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
+from harness.comparison.dtypes import Arrays
+from harness.comparison.keys import Results
 from harness.worker import linux, script, wire
-from harness.worker.attempt import Attempt
+from harness.worker.attempt import Attempt, Loaded
 from harness.worker.backend import Backend
+from harness.worker.imports import import_all, imported_since
 from harness.worker.job import CaseMistake, Job, PlacementError
-from harness.worker.numbers import Arrays
 from harness.worker.tampering import Watch
 
 _OWN_FOLDER = os.path.dirname(__file__)
@@ -24,10 +28,12 @@ _MESSAGE_LIMIT = 8_000
 _TRACE_LIMIT = 30_000
 
 
-class Worker:
+class WorkerLoop:
     def __init__(self, backend: Backend | None, watch: Watch, channel: socket.socket) -> None:
         self.backend, self.watch, self.channel = backend, watch, channel
         self.pid = os.getpid()
+        # The model of the case's last run, for the repeat to call again.
+        self.loaded: Loaded | None = None
 
     def serve(self, device: str, cache: str, cache_everything: bool) -> None:
         faulthandler.enable()
@@ -45,13 +51,21 @@ class Worker:
                 header, arrays = wire.decode(self._fill)
                 self._send(*self._perform(Job(**header), arrays))
 
-    def _perform(self, job: Job, arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-        attempt = Attempt(self.backend, job, arrays, self._send) if self.backend else None
+    def _perform(self, job: Job, arrays: Arrays) -> tuple[dict[str, Any], Results]:
+        attempt = Attempt(self.backend, job, arrays, self._send, self.loaded) if self.backend else None
+        is_run = not (job.reuse_code or job.task)
+        self.loaded = None if is_run else self.loaded
+        if import_all(job.imports):
+            self.watch.arm()
+        known = set(sys.modules)
         try:
             with warnings.catch_warnings():
                 if attempt:
-                    attempt.perform()
+                    attempt.perform(import_module(f"harness.worker.tasks.{job.task}").perform if job.task else None)
                     results = attempt.results
+                    if is_run and job.role == "candidate" and not job.second_call:
+                        self.loaded = attempt.loaded
+                    attempt.loaded = None
                 else:
                     self._send({"event": "phase", "phase": "forward"}, {})
                     results = script.run_script(job, arrays)
@@ -61,21 +75,16 @@ class Worker:
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()
+        reply["imported"] = imported_since(known, job.pythonpath)
         return {**reply, **({"notes": attempt.notes, "details": attempt.details} if attempt else {})}, results
 
     def _aftermath(self, job: Job) -> dict[str, Any]:
         running = any(linux.state_and_parent(pid)[0] != "Z" for pid in linux.children())
         bloated = self.backend is not None and not self.backend.release_memory()
         changed = self.watch.change(job.code_file)
-        preload = self.backend.preload if self.backend else {}
-        return {
-            "left_running": running,
-            "changed": changed,
-            "retire": bool(running or changed or bloated),
-            "imported": [word for word, names in preload.items() if all(name in sys.modules for name in names)],
-        }
+        return {"left_running": running, "changed": changed, "retire": bool(running or changed or bloated)}
 
-    def _send(self, header: dict[str, Any], arrays: Arrays) -> None:
+    def _send(self, header: dict[str, Any], arrays: Mapping[Any, Any]) -> None:
         if os.getpid() != self.pid:
             os._exit(0)  # a fork made by the case has come back into our code
         for part in wire.encode(header, arrays):

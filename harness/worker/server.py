@@ -11,24 +11,28 @@ import shutil
 import signal
 import socket
 import sys
+import threading
 import traceback
 from contextlib import suppress
 from importlib import import_module, metadata
 from typing import Any
 
 from harness.worker import linux
-from harness.worker.backend import Backend
-from harness.worker.serve import Worker, describe
+from harness.worker.backend import Backend, with_defaults
+from harness.worker.imports import import_all
+from harness.worker.serve import WorkerLoop, describe
 from harness.worker.tampering import Watch
 
 MAX_MESSAGE = 1 << 17
 
 
-class Server:
+class ServerLoop:
     def __init__(self, control: socket.socket, backend: Backend | None) -> None:
         self.control, self.backend = control, backend
         self.watch = Watch(backend.packages, backend.global_state) if backend else Watch((), dict)
         self.workers: set[int] = set()
+        # An import has started CUDA or a thread, which a fork does not survive.
+        self.spoilt = False
 
     def serve(self) -> bool:
         """Answer requests. False if the engine vanished without a word."""
@@ -39,6 +43,9 @@ class Server:
             request = json.loads(text)
             if request["do"] == "close":
                 return True
+            if request["do"] == "import":
+                self._import(request["names"], request["pythonpath"], request["own_device"])
+                continue  # no reply, so that the engine need not wait
             if request["do"] == "fork":
                 reply = self._fork(request, *descriptors)
             elif request["do"] == "stop":
@@ -50,7 +57,7 @@ class Server:
             self.control.send(json.dumps(reply).encode())
 
     def _fork(self, request: dict[str, Any], channel: int, output: int) -> dict[str, Any]:
-        if not self._preload(request["words"]):
+        if self.spoilt:
             os.close(channel)
             os.close(output)
             return {"pid": None}
@@ -72,23 +79,21 @@ class Server:
             os.close(output)
             os.set_inheritable(channel, False)
             os.environ.update(request["variables"])
-            worker = Worker(self.backend, self.watch, socket.socket(fileno=channel))
+            worker = WorkerLoop(self.backend, self.watch, socket.socket(fileno=channel))
             worker.serve(request["device"], request["cache"], request["cache_everything"])
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(1)
 
-    def _preload(self, words: list[str]) -> bool:
-        """False if an import started CUDA, as one may in a release that we have not seen."""
-        if self.backend is None or not words:
-            return True
-        held = linux.holds_gpu()
-        for name in [name for word in words for name in self.backend.preload[word]]:
-            with suppress(Exception):  # the case meets the same error, and reports it
-                import_module(name)
-        self.watch = Watch(self.backend.packages, self.backend.global_state)
-        return held or not linux.holds_gpu()
+    def _import(self, names: list[str], pythonpath: list[str], own_device: bool) -> None:
+        if self.backend is None:
+            return
+        before = linux.holds_gpu(), threading.active_count()
+        with self.backend.importing(own_device):
+            if import_all(names, pythonpath):
+                self.watch.extend()
+        self.spoilt |= (linux.holds_gpu(), threading.active_count()) != before or not self.backend.can_fork()
 
     def _stop(self, pid: int) -> dict[str, Any]:
         for kill in (os.killpg, os.kill):
@@ -131,13 +136,15 @@ def main() -> None:
     try:
         try:
             module, _, factory = backend_path.partition(":")
-            server = Server(control, getattr(import_module(module), factory)() if module else None)
+            server = ServerLoop(
+                control, with_defaults(getattr(import_module(module), factory)(), Backend) if module else None
+            )
         except Exception as error:
             missing = error.name if isinstance(error, ModuleNotFoundError) else None
             control.send(json.dumps({**describe(error), "missing": missing}).encode())
-            server = Server(control, None)  # it can still tell versions
+            server = ServerLoop(control, None)  # it can still tell versions
         else:
-            preload = list(server.backend.preload) if server.backend else []
+            preload = {word: list(names) for word, names in server.backend.preload.items()} if server.backend else {}
             control.send(json.dumps({"event": "ready", "preload": preload}).encode())
         orderly = server.serve()
     finally:

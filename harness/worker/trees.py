@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import types
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from harness.worker.job import CaseMistake
 
 Branches = Callable[[Any], "Iterable[tuple[Any, Any]] | None"]
+
+# Stands for None inside a container, which would otherwise vanish without a word.
+_NONE = object()
+# A cache holds layers, which hold arrays. Much deeper down lie the libraries' own objects.
+_DEEPEST = 6
 
 
 def branches(node: Any) -> Iterable[tuple[Any, Any]] | None:
@@ -34,6 +40,43 @@ def named_leaves(name: str, tree: Any, branches_of: Branches = branches) -> dict
                 raise CaseMistake(f"two values would both be named {inner!r}; rename a key")
             leaves[inner] = leaf
     return leaves
+
+
+def arrays_in(returned: Any, branches_of: Branches = branches) -> tuple[dict[str, Any], list[str]]:
+    """A model's arrays and numbers by `output...`, and words for whatever else it returned."""
+    others, opened = [], set()
+
+    def children(node: Any) -> Any:
+        found = branches_of(node)
+        if found is None:
+            return None
+        return [(key, _NONE if child is None else child) for key, child in found]
+
+    def held(node: Any, depth: int) -> dict[Any, Any]:
+        """The arrays in an object such as a cache. Its numbers and private attributes are only bookkeeping."""
+        if id(node) in opened or depth > _DEEPEST or callable(node) or isinstance(node, types.ModuleType):
+            return {}
+        opened.add(id(node))
+        found = branches_of(node)
+        if found is None:
+            found = [item for item in getattr(node, "__dict__", {}).items() if not item[0].startswith("_")]
+        return {key: child if _is_array(child) else held(child, depth + 1) for key, child in found}
+
+    arrays = {}
+    for name, leaf in named_leaves("output", returned, children).items():
+        if _is_array(leaf) or isinstance(leaf, (bool, int, float, complex)):
+            arrays[name] = leaf
+        elif inner := named_leaves(name, held(leaf, 0), branches_of):
+            arrays.update(inner)
+        else:
+            others.append(f"{name} is None" if leaf is _NONE else f"{name} is a {type(leaf).__name__}")
+    return arrays, others
+
+
+def _is_array(value: Any) -> bool:
+    # Asked of the class, since a nested tensor raises when it is asked for its shape.
+    described = all(hasattr(type(value), name) or hasattr(value, name) for name in ("shape", "dtype"))
+    return described and getattr(value.dtype, "kind", "f") not in "OUSMm"
 
 
 def map_leaves(name: str, tree: Any, change: Callable[[str, Any], Any]) -> Any:

@@ -9,23 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from harness.worker.numbers import Arrays, dtype_name, dtype_of
+from harness.comparison.dtypes import dtype_name, dtype_of
+from harness.comparison.keys import Key, Kind
+from harness.comparison.spool import file_of, hand_over, mapped
 
 _LENGTH = struct.Struct("<4sQ")
 _MARK = b"gpuc"
 
 
-def encode(header: Mapping[str, Any], arrays: Arrays | None = None) -> Iterator[memoryview]:
-    arrays = arrays or {}
-    layout = [[name, dtype_name(array), array.shape] for name, array in arrays.items()]
+def encode(header: Mapping[str, Any], arrays: Mapping[Any, np.ndarray]) -> Iterator[memoryview]:
+    """Inputs and weights go by name, and results by key. An array that is in a file goes as that file's path."""
+    layout = [[name, dtype_name(array), array.shape, hand_over(array)] for name, array in arrays.items()]
     text = json.dumps({**header, "arrays": layout}).encode()
     yield memoryview(_LENGTH.pack(_MARK, len(text)) + text)
     for array in arrays.values():
-        if array.size:
+        if array.size and not file_of(array):
             yield _bytes_of(np.ascontiguousarray(array, dtype_of(dtype_name(array))))
 
 
-def decode(fill: Callable[[memoryview], None]) -> tuple[dict[str, Any], Arrays]:
+def decode(fill: Callable[[memoryview], None]) -> tuple[dict[str, Any], dict[Any, np.ndarray]]:
     """Read one message. `fill` fills a buffer completely, or raises."""
     prefix = bytearray(_LENGTH.size)
     fill(memoryview(prefix))
@@ -36,10 +38,11 @@ def decode(fill: Callable[[memoryview], None]) -> tuple[dict[str, Any], Arrays]:
     fill(memoryview(text))
     header = json.loads(text)
     arrays = {}
-    for name, dtype, shape in header.pop("arrays"):
-        arrays[name] = np.empty(shape, dtype_of(dtype))
-        if arrays[name].size:
-            fill(_bytes_of(arrays[name]))
+    for name, dtype, shape, file in header.pop("arrays"):
+        array = mapped(file, dtype_of(dtype), shape) if file else np.empty(shape, dtype_of(dtype))
+        if array.size and not file:
+            fill(_bytes_of(array))
+        arrays[name if isinstance(name, str) else Key(Kind(name[0]), name[1])] = array
     return header, arrays
 
 

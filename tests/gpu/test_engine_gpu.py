@@ -127,11 +127,11 @@ def test_an_unusual_model_passes_when_healthy_and_hides_no_wrong_gradient(judge,
     ("body", "mode"),
     [
         ("module.bias.data += 1; return {'loss': module(x).sum().item()}", None),
-        ("return module(x).sum().item()", "environment"),
+        ("return module(x).sum().item()", None),
         ("loss = x.cpu().sum(); loss.backward(); return loss", "environment"),
     ],
 )
-def test_a_number_counts_as_the_gpus_only_if_its_step_left_something_there(judge, body, mode):
+def test_a_number_has_no_device_but_a_tensor_on_the_host_has(judge, body, mode):
     result = judge(torch_model(body), library="torch")
     assert (result.verdict, result.failure and result.failure.mode) == ("fail" if mode else "pass", mode)
 

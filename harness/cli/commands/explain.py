@@ -10,7 +10,7 @@ def command(case: CaseArgument, candidate: CandidateOption = Candidate.auto, as_
     from harness.case.loader import load_one
     from harness.debug.explain import explain
     from harness.debug.explain.render import render
-    from harness.debug.subject import failing_run
+    from harness.debug.failing_case import failing_run
     from harness.engine.engine import Engine
     from harness.engine.options import Options
 

@@ -22,7 +22,7 @@ def command(
     from harness.case.loader import load_one
     from harness.debug.export import export
     from harness.debug.export.script import OPENING
-    from harness.debug.subject import first_run, refuse_overwriting
+    from harness.debug.failing_case import first_run, refuse_overwriting
     from harness.engine.engine import Engine
     from harness.engine.options import Options
     from harness.report.terminal import result_line

@@ -26,10 +26,10 @@ def command(
 
     from harness.case.discovery import is_case_file
     from harness.case.loader import load_one
-    from harness.debug.export.sources import read_sources
+    from harness.debug.export.sources import read_case_files
+    from harness.debug.failing_case import failing_run, refuse_overwriting
     from harness.debug.shrink import shrink
     from harness.debug.shrink.output import OPENING, companions, write_case
-    from harness.debug.subject import failing_run, refuse_overwriting
     from harness.engine.engine import Engine
     from harness.engine.options import Options
     from harness.report.escape import printable
@@ -51,8 +51,8 @@ def command(
         progress(result_line(result))
         shrunk = shrink(engine, loaded, result, started + budget, progress)
     write_case(shrunk.after, out)
-    sources = read_sources(loaded, [])
-    if (sources.folders or sources.needs_own_folder) and not out.parent.samefile(loaded.path.parent):
+    sources = read_case_files(loaded, [])
+    if (sources.folders or sources.needs_home) and not out.parent.samefile(loaded.path.parent):
         progress(f"the case may read more from {loaded.path.parent} than was copied; if so, move {out} there")
     assert result.failure
     if as_json:

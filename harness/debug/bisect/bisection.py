@@ -10,12 +10,12 @@ from packaging.version import Version
 from harness.debug.bisect.answer import Answer
 from harness.debug.bisect.changes import Changes, compare_environments
 from harness.debug.bisect.conclusion import conclude
-from harness.debug.bisect.journal import Journal, open_journal
-from harness.debug.bisect.lab import Lab
+from harness.debug.bisect.journal import BisectionJournal, open_journal
 from harness.debug.bisect.ladder import EnvironmentLadder, Rung
 from harness.debug.bisect.question import Question
 from harness.debug.bisect.reach import Reach
-from harness.debug.bisect.search import Finding, Search, UnusableEndError
+from harness.debug.bisect.search import Boundary, Search, UnusableEndError
+from harness.debug.bisect.tester import Tester
 from harness.debug.bisect.versions import parse_version, span
 from harness.engine.gpus import candidate_device
 from harness.envs.companions import family
@@ -38,8 +38,8 @@ def bisect(question: Question, progress: Callable[[str], None]) -> Answer:
         question.good,
         question.bad,
     ]
-    with Lab(question.case, device) as lab, open_journal([*asked, question.versions, device]) as journal:
-        bisection = _Bisection(question, device, sources, lab, journal, progress)
+    with Tester(question.case, device) as tester, open_journal([*asked, question.versions, device]) as journal:
+        bisection = _Bisection(question, device, sources, tester, journal, progress)
         if environments:
             answer = bisection.between_reports(*environments)
         else:
@@ -55,8 +55,8 @@ class _Bisection:
     question: Question
     device: Device
     sources: Sources
-    lab: Lab
-    journal: Journal
+    tester: Tester
+    journal: BisectionJournal
     progress: Callable[[str], None]
 
     def between_versions(
@@ -129,8 +129,8 @@ class _Bisection:
         gpu = self.device == "gpu"
         return Recipe(requirements, spec.library, gpu, self.sources, tuple(spec.requires), subject)
 
-    def _search(self, rungs: list[Rung], confidence: float) -> tuple[Answer, Finding]:
-        ladder = EnvironmentLadder(rungs, self.lab, self.journal, self.progress)
+    def _search(self, rungs: list[Rung], confidence: float) -> tuple[Answer, Boundary]:
+        ladder = EnvironmentLadder(rungs, self.tester, self.journal, self.progress)
         try:
             finding = Search(ladder, self.question.reference, confidence).run()
         except UnusableEndError as error:

@@ -5,13 +5,13 @@ import shlex
 from harness.debug.bisect.answer import Answer, Step
 from harness.debug.bisect.ladder import EnvironmentLadder
 from harness.debug.bisect.question import Question
-from harness.debug.bisect.search import Finding
+from harness.debug.bisect.search import Boundary
 from harness.envs.redact import redact
 from harness.envs.store import Manifest
 from harness.words import Device
 
 
-def conclude(question: Question, device: Device, ladder: EnvironmentLadder, finding: Finding) -> Answer:
+def conclude(question: Question, device: Device, ladder: EnvironmentLadder, finding: Boundary) -> Answer:
     good, bad, top = ladder.rungs[finding.good], ladder.rungs[finding.bad], finding.tallies[-1]
     steps = [_step(ladder, finding, position) for position in ladder.visited]
     one_package = bad.recipe.subject is not None
@@ -38,7 +38,7 @@ def conclude(question: Question, device: Device, ladder: EnvironmentLadder, find
     )
 
 
-def _step(ladder: EnvironmentLadder, finding: Finding, position: int) -> Step:
+def _step(ladder: EnvironmentLadder, finding: Boundary, position: int) -> Step:
     rung, tally, manifest = ladder.rungs[position], finding.tallies[position], _manifest(ladder, position)
     return Step(
         package=rung.package,
@@ -55,7 +55,7 @@ def _manifest(ladder: EnvironmentLadder, position: int) -> Manifest | None:
     return ladder.built[position].manifest if position in ladder.built else None
 
 
-def _also_changed(ladder: EnvironmentLadder, finding: Finding) -> dict[str, list[str | None]]:
+def _also_changed(ladder: EnvironmentLadder, finding: Boundary) -> dict[str, list[str | None]]:
     """The cause may lie in a package that came along with the one under test."""
     sides = [found for position in (finding.good, finding.bad) if (found := _manifest(ladder, position))]
     names = {name for side in sides for name in side.installed} - {ladder.rungs[finding.bad].package}
@@ -63,7 +63,7 @@ def _also_changed(ladder: EnvironmentLadder, finding: Finding) -> dict[str, list
     return {name: pair for name, pair in pairs.items() if len(set(pair)) > 1}
 
 
-def _commands(question: Question, device: Device, ladder: EnvironmentLadder, finding: Finding) -> dict[str, str]:
+def _commands(question: Question, device: Device, ladder: EnvironmentLadder, finding: Boundary) -> dict[str, str]:
     commands = {}
     top = finding.tallies[-1]
     repeat = ["--repeat", str(top.runs)] if top.passes and top.failures else []

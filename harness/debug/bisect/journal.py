@@ -11,35 +11,35 @@ from itertools import count
 from pathlib import Path
 from typing import TextIO
 
-from harness.debug.bisect.search import Outcome
+from harness.debug.bisect.search import Reading
 from harness.envs.store import cache_folder
 
 
-class Journal:
+class BisectionJournal:
     """One JSON line for each run. The search is deterministic, so replaying its outcomes resumes it."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file
-        self._saved: defaultdict[str, deque[Outcome]] = defaultdict(deque)
+        self._saved: defaultdict[str, deque[Reading]] = defaultdict(deque)
         file.seek(0)
         for line in file:
             try:
                 entry = json.loads(line)
-                self._saved[entry["key"]].append(Outcome(**entry["outcome"]))
+                self._saved[entry["key"]].append(Reading(**entry["outcome"]))
             except (ValueError, KeyError, TypeError):
                 if not line.endswith("\n"):  # The interruption cut it short.
                     file.write("\n")
 
-    def replay(self, key: str) -> Outcome | None:
+    def replay(self, key: str) -> Reading | None:
         return self._saved[key].popleft() if self._saved[key] else None
 
-    def save(self, key: str, label: str, outcome: Outcome) -> None:
+    def save(self, key: str, label: str, outcome: Reading) -> None:
         entry = {"step": label, "outcome": asdict(outcome), "key": key}
         print(json.dumps(entry), file=self._file, flush=True)
 
 
 @contextmanager
-def open_journal(question: object) -> Iterator[Journal]:
+def open_journal(question: object) -> Iterator[BisectionJournal]:
     """The journal of an unfinished search for the same `question`, or a new one."""
     folder = cache_folder() / "bisections"
     folder.mkdir(parents=True, exist_ok=True)
@@ -51,7 +51,7 @@ def open_journal(question: object) -> Iterator[Journal]:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 continue  # The same search is running in another process.
-            yield Journal(file)
+            yield BisectionJournal(file)
             # To ask a finished question again is to ask for new runs.
             path.unlink(missing_ok=True)
             return

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from harness.debug.bisect.journal import Journal
-from harness.debug.bisect.lab import Lab
-from harness.debug.bisect.search import Outcome, Reference
+from harness.debug.bisect.journal import BisectionJournal
+from harness.debug.bisect.search import Reading, Reference
+from harness.debug.bisect.tester import Tester
 from harness.envs.build import build, build_dated
 from harness.envs.install import BrokenError
 from harness.envs.recipe import Recipe
@@ -29,21 +29,23 @@ class Rung:
 
 
 class EnvironmentLadder:
-    def __init__(self, rungs: Sequence[Rung], lab: Lab, journal: Journal, progress: Callable[[str], None]) -> None:
+    def __init__(
+        self, rungs: Sequence[Rung], tester: Tester, journal: BisectionJournal, progress: Callable[[str], None]
+    ) -> None:
         self.rungs = rungs
         self.built: dict[int, Entry] = {}
         # The positions that were tried, in order.
         self.visited: list[int] = []
         # Of positions that passed without showing anything: why.
         self.unverified: dict[int, str] = {}
-        self._lab = lab
+        self._tester = tester
         self._journal = journal
         self._progress = progress
 
     def __len__(self) -> int:
         return len(self.rungs)
 
-    def run(self, position: int, reference: Reference) -> Outcome:
+    def run(self, position: int, reference: Reference) -> Reading:
         rung = self.rungs[position]
         started = time.monotonic()
         if position not in self.visited:
@@ -55,13 +57,13 @@ class EnvironmentLadder:
                 # A good end that cannot be imported is a good end that fails. One that cannot be had is not.
                 if position == 0 and not isinstance(error, BrokenError):
                     raise
-                return self._shown(rung, Outcome(problem=str(error)), started)
+                return self._shown(rung, Reading(problem=str(error)), started)
         python = self.built[position].python
         other = self.built[0].python if reference == "good" and position else None
         against = f"{rung} against {self.rungs[0]}" if other else str(rung)
         key = f"{python} {other}"
         saved = self._journal.replay(key)
-        outcome = saved or self._lab.run(python, other, rung.pins)
+        outcome = saved or self._tester.run(python, other, rung.pins)
         if not saved and not outcome.problem:
             self._journal.save(key, against, outcome)
         if outcome.passed and outcome.message:
@@ -77,7 +79,7 @@ class EnvironmentLadder:
             self.built[position] = dated
         return dated is not None
 
-    def _shown(self, what: object, outcome: Outcome, started: float | None) -> Outcome:
+    def _shown(self, what: object, outcome: Reading, started: float | None) -> Reading:
         said = f"fails, {outcome.message}" if outcome.signature else outcome.problem or outcome.message or "passes"
         when = "saved" if started is None else f"{time.monotonic() - started:.1f} s"
         self._progress(printable(f"  {what}: {said} ({when})"))

@@ -9,10 +9,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from harness.case.case import Case
+from harness.case.imports import imported_packages, packages_mentioned
 from harness.envs.companions import LIBRARIES, family, is_cuda_part
 from harness.envs.installed import present
-
-_IMPORT = re.compile(r"\bfrom\s+(\w+)[\w.]*\s+import\b|\bimport\s+([\w., ]+)")
 
 
 class Reach:
@@ -50,10 +49,9 @@ class Reach:
 
 
 def _imported(case: Case) -> set[str]:
-    texts = [case.code]
+    texts = []
     for argument in (case.spec.command or [])[1:]:
         texts.append(argument)
         with suppress(OSError, ValueError):  # It names no text file.
             texts.append((case.path.parent / argument).read_text(encoding="utf-8"))
-    lists = (source or listed for source, listed in _IMPORT.findall("\n".join(texts)))
-    return {found[0] for text in lists for part in text.split(",") if (found := re.search(r"\w+", part))}
+    return {*imported_packages(case.code), *packages_mentioned("\n".join(texts))}

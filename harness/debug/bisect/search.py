@@ -15,7 +15,7 @@ _DOUBT_ON_THE_WAY = 0.15
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Reading:
     """Of one run. With neither a signature nor a problem, it passed."""
 
     signature: str | None = None
@@ -33,21 +33,21 @@ class Outcome:
 class Ladder(Protocol):
     def __len__(self) -> int: ...
 
-    def run(self, position: int, reference: Reference) -> Outcome: ...
+    def run(self, position: int, reference: Reference) -> Reading: ...
 
     def backdate(self, position: int) -> bool:
         """Change to the dependencies of that release's own day. False if that cannot be done, or was."""
 
 
 @dataclass(frozen=True)
-class Finding:
+class Boundary:
     status: Status
     good: int
     bad: int
     reference: Reference
     tallies: list[Tally]
     # The bad end's failure, or for `good_fails` the good end's.
-    failure: Outcome | None = None
+    failure: Reading | None = None
     confidence: float | None = None
 
 
@@ -65,9 +65,9 @@ class Search:
         self._top = len(ladder) - 1
         self._tallies = [Tally() for _ in range(len(ladder))]
         # The ways in which the bad end fails, by signature.
-        self._wanted: dict[str | None, Outcome] = {}
+        self._wanted: dict[str | None, Reading] = {}
 
-    def run(self) -> Finding:
+    def run(self) -> Boundary:
         good = self._ladder.run(0, "same")
         self._try_bad_end(self._reference if good.passed else "same")
         # Today's dependencies may be what breaks it, but not if they make it fail as the bad end does.
@@ -114,7 +114,7 @@ class Search:
             self._try_bad_end(self._reference)
         return tally.failures > 0
 
-    def _narrow(self) -> Finding:
+    def _narrow(self) -> Boundary:
         tallies = self._tallies
         while True:
             bad = next(position for position, tally in enumerate(tallies) if tally.failures)
@@ -135,7 +135,7 @@ class Search:
         longest = max((list(group) for untried, group in groups if untried), key=len, default=None)
         return longest[len(longest) // 2] if longest else None
 
-    def _observe(self, position: int) -> Outcome:
+    def _observe(self, position: int) -> Reading:
         tally = self._tallies[position]
         outcome = self._ladder.run(position, self._reference)
         fails_otherwise = outcome.signature is not None and outcome.signature not in self._wanted
@@ -158,7 +158,7 @@ class Search:
         status: Status,
         good: int,
         bad: int,
-        failure: Outcome | None = None,
+        failure: Reading | None = None,
         confidence: float | None = None,
-    ) -> Finding:
-        return Finding(status, good, bad, self._reference, self._tallies, failure, confidence)
+    ) -> Boundary:
+        return Boundary(status, good, bad, self._reference, self._tallies, failure, confidence)

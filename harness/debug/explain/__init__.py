@@ -7,6 +7,7 @@ from harness.debug.explain.cause import refined_component
 from harness.debug.explain.experiments import run_experiments
 from harness.debug.explain.first_difference import first_difference
 from harness.debug.explain.sanitizer import sanitize
+from harness.debug.failing_case import as_it_failed
 from harness.engine.engine import Engine
 from harness.judge.result import Explanation, Result
 
@@ -18,7 +19,7 @@ def explain(engine: Engine, case: Case, result: Result, progress: Callable[[str]
     failure = result.failure
     if failure is None:
         return
-    case = case.changed(expect=[])
+    case = as_it_failed(case, result).changed(expect=[])
     found = result.explanation = Explanation(experiments=run_experiments(engine, case, result, progress))
     if failure.names and case.spec.library in ("torch", "jax"):
         progress("following the model step by step")

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from harness.case.case import Case
+from harness.comparison.check import check_repeat
+from harness.comparison.dtypes import EPSILON, dtype_name
+from harness.comparison.subject import Terms
 from harness.debug.explain.switches import Switch, switches_for
 from harness.debug.recurrence import batches, measured, remeasured, runs_needed
+from harness.engine.attempts import Mistake
 from harness.engine.engine import Engine
-from harness.engine.trial import Mistake
-from harness.judge.compare import repeats
 from harness.judge.result import Experiment, Failure, Rate, Result
 from harness.report.describe import describe_tags
-from harness.worker.numbers import EPSILON, dtype_name
 
 # A cure of a failure that has never been absent is confirmed as often as the failure was.
 _STEADY_RUNS = 3
@@ -28,19 +29,19 @@ class Unfit(Exception):
 
 def run_experiments(engine: Engine, case: Case, result: Result, progress: Callable[[str], None]) -> list[Experiment]:
     assert result.failure
-    lab = Lab(engine, case, result.failure, measured(engine, case, result), _subtlest(result))
+    experimenter = Experimenter(engine, case, result.failure, measured(engine, case, result), _subtlest(result))
     switches = switches_for(case, case.code + result.failure.trace)
     found: dict[str, Experiment] = {}
     for switch in switches:
         if switch.name == "layout" and found["compile"].effect == "cures":
             switch = replace(switch, unfit="it would change what is compiled")
-        found[switch.name] = lab.run(switch)
+        found[switch.name] = experimenter.run(switch)
         progress(f"{switch.name}: {found[switch.name].effect.replace('_', ' ')}")
     cures = [switch for switch in switches if found[switch.name].effect == "cures"]
-    if cures and lab.wavered and lab.steady:
+    if cures and experimenter.wavered and experimenter.steady:
         progress("it may come and go, so the cures are checked again")
-        lab.rate = remeasured(engine, case)
-        found.update({switch.name: lab.run(switch) for switch in cures})
+        experimenter.rate = remeasured(engine, case)
+        found.update({switch.name: experimenter.run(switch) for switch in cures})
     return list(found.values())
 
 
@@ -49,7 +50,7 @@ def _subtlest(result: Result) -> float:
 
 
 @dataclass
-class Lab:
+class Experimenter:
     engine: Engine
     case: Case
     failure: Failure
@@ -104,28 +105,26 @@ class Lab:
     def _in_float64(self, count: int) -> Failure | None:
         """Both sides in float64, held to float32's rounding, or to less where the fault is smaller still."""
         spec = self.case.spec
-        cpu, candidate = self.engine.sides(self.case)
-        assert candidate
         if spec.reference == "raises" or spec.cache:
             raise Unfit("the case is about a refusal or a cache, not about numbers")
-        with self.engine.trial(self.case) as trial:
+        with self.engine.attempts(self.case) as attempts:
+            candidate, tagger = attempts.candidate, attempts.tagger
+            assert candidate
             try:
-                side = replace(cpu, compiled=False) if spec.reference else candidate
-                expected = trial.attempt(side, float64=True)
-                if not any(EPSILON.get(dtype_name(a), 0) > EPSILON["float64"] for a in trial.arrays.values()):
+                expected = (attempts.eager if spec.reference else candidate).attempt(float64=True)
+                if not any(EPSILON.get(dtype_name(a), 0) > EPSILON["float64"] for a in attempts.arrays.values()):
                     raise Unfit("no input or weight is a narrower float")
                 if not expected.returned and spec.reference:
                     raise Unfit("the case has no float64 form")
+                rounding = EPSILON.get(spec.precision, min(EPSILON["float32"], self.error / _MARGIN))
+                terms = Terms(accepted_rounding=rounding, start=attempts.arrays)
                 for _ in range(count):
-                    fresh = trial.worker(candidate, fresh=True)
-                    found = trial.attempt(candidate, fresh, keep=False, float64=True)
+                    found = candidate.attempt(candidate.worker(fresh=True), afterwards="close", float64=True)
                     if not found.returned:
-                        return trial.tagger.error(found, "candidate", candidate.target.device)
-                    ours, theirs = expected.results, found.results
-                    floor = EPSILON.get(spec.precision, min(EPSILON["float32"], self.error / _MARGIN))
-                    comparison = repeats(trial.completed(ours, theirs), trial.completed(theirs, ours), floor)
+                        return tagger.error(found, "candidate", candidate.target.device)
+                    comparison = check_repeat(candidate.subject(expected), candidate.subject(found), terms)
                     if not comparison.ok:
-                        return trial.tagger.mismatch(comparison, "candidate", candidate.target.device)
+                        return tagger.mismatch(comparison, "candidate", candidate.target.device)
             except Mistake as mistake:
                 raise Unfit(str(mistake)) from None
         return None

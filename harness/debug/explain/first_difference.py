@@ -1,41 +1,43 @@
 """Names the first layer or operation that differs when it is fed the reference's inputs."""
 
-from dataclasses import replace
 from typing import Any
 
 from harness.case.case import Case
+from harness.comparison.pair import floor_for
 from harness.engine.engine import Engine
-from harness.judge.pair import floor_for
 from harness.judge.result import Result
+from harness.notes import Code
 
 _FLAKY_TRIES = 10
-_TF32_NOTES = ("tf32_refused", "beyond_tf32")
 
 
 def first_difference(engine: Engine, case: Case, result: Result) -> str | None:
     """None where no single step differs, as when only the compiled whole is wrong."""
     spec, failure = case.spec, result.failure
-    cpu, candidate = engine.sides(case)
-    if candidate is None or failure is None or spec.reference is not True:
+    if engine.device is None or failure is None or spec.reference is not True:
         return None
-    cpu, candidate = replace(cpu, compiled=False), replace(candidate, compiled=False)
     job: dict[str, Any] = {
         "purpose": "first difference",
         "task": "first_difference",
-        "task_options": {"library": spec.library, "floor": floor_for(spec.precision)},
+        "task_options": {"floor": floor_for(spec.precision)},
         "forbid_host_reads": False,
+        "compile": None,
+        "afterwards": "close",
         **({"gradient": None} if failure.phase != "gradient" else {}),
     }
     cures = {e.switch for e in result.explanation.experiments if e.effect == "cures"} if result.explanation else ()
-    blames_tf32 = "tf32" in cures or any(note.startswith(_TF32_NOTES) for note in result.notes)
-    with engine.trial(case, switches=[] if blames_tf32 else ["tf32"]) as trial:
-        if not trial.attempt(cpu, keep=False, **job).returned:
+    blames_tf32 = "tf32" in cures or result.has_note(Code.TF32_REFUSED, Code.BEYOND_TF32)
+    with engine.attempts(case, switches=[] if blames_tf32 else ["tf32"]) as attempts:
+        candidate = attempts.candidate
+        if not candidate or not attempts.reference.attempt(**job).returned:
             return None
         for _ in range(1 if result.flakiness.failures == result.flakiness.runs else _FLAKY_TRIES):
-            outcome = trial.attempt(candidate, trial.worker(candidate, fresh=True), keep=False, **job)
+            outcome = candidate.attempt(candidate.worker(fresh=True), **job)
             if finding := _chosen(outcome.details.get("findings", []), failure.phase == "gradient"):
-                blame = finding["blame"].replace(str(trial.folder / "case.py"), trial.tagger.code_file)
-                blame = blame.replace(str(case.code_path), trial.tagger.code_file)
+                blame = f"{finding['direction']} of {finding['blame']}".replace(
+                    str(attempts.folder / "case.py"), attempts.tagger.code_file
+                )
+                blame = blame.replace(str(case.code_path), attempts.tagger.code_file)
                 error = finding["error"]
                 return f"{blame}: " + (f"off by {100 * error:.2g}%" if error < 0.995 else "off by 100% or more")
     return None
@@ -46,6 +48,6 @@ def _chosen(findings: list[dict[str, Any]], in_gradient: bool) -> dict[str, Any]
     findings = [found for found in findings if not found["ambiguous"]] or findings
     # The outputs agree, so a forward difference is harmless unless nothing else explains the gradient.
     if in_gradient:
-        findings = [f for f in findings if f["clear"] and not f["blame"].startswith("forward of")] or findings
+        findings = [f for f in findings if f["clear"] and f["direction"] != "forward"] or findings
     largest = max((found["error"] for found in findings), default=0.0)
     return next((found for found in findings if found["clear"] or found["error"] >= largest / 4), None)

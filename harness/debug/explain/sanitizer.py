@@ -22,19 +22,19 @@ _NO_POOLS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "XLA_PYTHON_CLIENT_ALLOCATOR
 
 
 def sanitize(engine: Engine, case: Case, result: Result) -> str | None:
-    candidate = engine.sides(case)[1]
+    candidate = engine.targets(case)[1]
     if candidate is None or case.spec.library not in LIBRARIES:
         return None
     toolkit = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
     tool = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
     if tool is None:
         return "compute-sanitizer is not installed; it comes with the CUDA toolkit"
-    with engine.trial(case) as trial:
-        script, log = trial.folder / "repro.py", trial.folder / "log"
-        script.write_text(write_script(case, result, candidate.target.device, engine.pythonpath(case)), "utf-8")
-        variables = {**os.environ, **_NO_POOLS, **cache_variables(trial.folder)}
-        variables["CUDA_VISIBLE_DEVICES"] = trial.pool.gpu or ""
-        command = [tool, *_OPTIONS.split(), candidate.target.python, str(script)]
+    with engine.attempts(case) as attempts:
+        script, log = attempts.folder / "repro.py", attempts.folder / "log"
+        script.write_text(write_script(case, result, candidate.device, engine.pythonpath(case)), "utf-8")
+        variables = {**os.environ, **_NO_POOLS, **cache_variables(attempts.folder)}
+        variables["CUDA_VISIBLE_DEVICES"] = attempts.pool.gpu or ""
+        command = [tool, *_OPTIONS.split(), candidate.python, str(script)]
         with log.open("wb") as file:
             ended = _run(command, variables, file.fileno(), _START_SECONDS + case.spec.timeout)
         with log.open(errors="replace") as file:

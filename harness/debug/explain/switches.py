@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.case.case import Case
+from harness.case.imports import imported_packages
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def _jax(case: Case, text: str) -> list[Switch]:
 
 def _without_attention(case: Case, text: str) -> str:
     """A case that needs another package may get its attention from there."""
-    imports = set(re.findall(r"^\s*(?:from|import) (\w+)", case.code, re.MULTILINE))
+    imports = set(imported_packages(case.code))
     foreign = imports - {"torch", "jax", "numpy", "flax", "math", "os", "functools"}
     return "" if foreign or "sdp" in text or _ATTENTION.search(text) else "the code has no attention"
 

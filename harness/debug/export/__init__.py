@@ -16,7 +16,7 @@ def export(engine: Engine, case: Case, result: Result, script_name: str) -> tupl
     """The script and the Markdown. With no GPU here, the script is still written for one."""
     script = write_script(case, result, engine.device or "gpu", engine.pythonpath(case))
     environment = describe_environment(engine.device, engine.packages, engine.loaded)
-    return script, write_issue(case, result, environment, script, script_name)
+    return script, write_issue(case, result, environment, script_name)
 
 
 def attach(engine: Engine, case: Case, result: Result, files: dict[str, bytes]) -> None:

@@ -1,5 +1,6 @@
 """Markdown for an issue in the library's own tracker."""
 
+import json
 import re
 
 from packaging.requirements import Requirement
@@ -12,7 +13,7 @@ from harness.report.escape import markdown_code, markdown_text, printable, short
 from harness.report.record import Environment
 
 # GitHub takes 65,536 characters in an issue.
-_LONGEST_SCRIPT = 40_000
+_LONGEST_CODE = 40_000
 _RELATED = {
     "jax": ("jax", "flax", "equinox", "diffrax"),
     "torch": ("torch", "triton"),
@@ -20,12 +21,16 @@ _RELATED = {
 }
 
 
-def write_issue(case: Case, result: Result, environment: Environment, script: str, script_name: str) -> str:
+def write_issue(case: Case, result: Result, environment: Environment, script_name: str) -> str:
     parts = [f"# {markdown_text(case.spec.title or case.id)}", *_what_happens(result)]
     if case.spec.source:
         parts.append(f"First reported in {markdown_code(case.spec.source)}.")
-    parts += ["## To reproduce", f"Run {markdown_code('python ' + script_name)}."]
-    parts.append(_fenced(script, "python") if len(script) <= _LONGEST_SCRIPT else "The script is attached.")
+    parts += ["## To reproduce", f"Run the attached script: {markdown_code('python ' + script_name)}."]
+    if 0 < len(case.code) <= _LONGEST_CODE:
+        inputs = [
+            f"# {name}: {shorten(json.dumps(item), 200)}" for name, item in (case.data.get("inputs") or {}).items()
+        ]
+        parts += ["Its inputs and its model:", _fenced("\n".join([*inputs, case.code]), "python")]
     rows = [f"| {markdown_text(name)} | {markdown_text(v)} |" for name, v in _versions(case, environment)]
     parts += ["## Versions", "\n".join(["| what | version |", "| --- | --- |", *rows])]
     return "\n\n".join(parts) + "\n"

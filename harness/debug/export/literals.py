@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from harness.case.drawing import STANDARD_NORMAL
 from harness.case.inputs import inspect_input, make_input
 from harness.case.schema import Input
 from harness.report.escape import printable, shorten
@@ -42,44 +43,21 @@ def file_literal(content: bytes) -> str:
     return _packed(content)
 
 
-def input_source(name: str, spec: Input, folder: Path, bfloat16: str) -> tuple[str, str | None]:
-    """An expression for the bytes that `make_input` gives, and the `DATA[name]` that it reads, if any.
-
-    NumPy has no bfloat16, so `bfloat16` is the expression for the type that stands in.
-    """
+def input_source(name: str, spec: Input, seed: int, folder: Path) -> tuple[str, str | None]:
+    """An expression for the bytes that `make_input` gives, and the `DATA[name]` that it reads, if any."""
     dtype, size = inspect_input(spec, folder)
-    kind = bfloat16 if dtype == "bfloat16" else literal(dtype)
     if spec.file is None and spec.values is None:
-        return _drawn(name, spec, dtype, kind), None
+        arguments = [name, seed, tuple(spec.shape or ()), dtype, spec.init or STANDARD_NORMAL]
+        return f"drawn({', '.join(map(literal, arguments))})", None
     if spec.file is not None and size > MOST_EMBEDDED_BYTES:
         shaped = f".reshape({tuple(spec.shape)})" if spec.shape is not None else ""
-        return f"np.load({literal(str(folder / spec.file))}){shaped}.astype({kind})", None
-    array = make_input(name, spec, 0, folder)
+        return f"narrow(np.load({literal(str(folder / spec.file))}){shaped}, {literal(dtype)})", None
+    array = make_input(name, spec, seed, folder)
     array = array.astype("float32") if dtype == "bfloat16" else array
     if 0 < array.size <= _MOST_LISTED:
-        return f"np.array({literal(array.tolist())}, {kind})", None
-    read = f"np.frombuffer(DATA[{literal(name)}], {literal(array.dtype.name)})"
-    return f"{read}.reshape({array.shape}).astype({kind})", _packed(array.tobytes())
-
-
-def _drawn(name: str, spec: Input, dtype: str, kind: str) -> str:
-    shape, rng = tuple(spec.shape or ()), f"stream({literal(name)})"
-    init, first, second = spec.init or ("normal", 0.0, 1.0)
-    if init in ("zeros", "ones"):
-        return f"np.{init}({shape}, {kind})"
-    if init == "arange":
-        return f"np.arange({math.prod(shape)}).reshape({shape}).astype({kind})"
-    if dtype == "bool":
-        return f"np.asarray({rng}.random({shape}) < 0.5)"
-    if "int" in dtype and init == "uniform":
-        return f"{rng}.integers({math.ceil(first)}, {math.ceil(second)}, {shape}, {kind})"
-    if "int" in dtype:
-        limits = f"np.iinfo({kind}).min, np.iinfo({kind}).max"
-        return f"np.asarray(np.rint({rng}.normal({first}, {second}, {shape})).clip({limits}), {kind})"
-    if "complex" in dtype:
-        parts = f"{rng}.{init}({first}, {second}, {(2, *shape)})"
-        return f"np.tensordot([1, 1j], {parts}, 1).astype({kind})"
-    return f"{rng}.{init}({first}, {second}, {shape}).astype({kind})"
+        return f"narrow(np.array({literal(array.tolist())}, {literal(array.dtype.name)}), {literal(dtype)})", None
+    read = f"np.frombuffer(DATA[{literal(name)}], {literal(array.dtype.name)}).reshape({array.shape})"
+    return f"narrow({read}, {literal(dtype)})", _packed(array.tobytes())
 
 
 def _packed(content: bytes) -> str:

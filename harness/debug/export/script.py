@@ -1,175 +1,187 @@
-"""Writes the script from its templates, with only the parts that the case needs."""
+"""Writes the script: the case and what to do with it first, and then the source that does it."""
 
-import inspect
 import re
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import jinja2.ext
-
 from harness.case.case import Case
-from harness.case.fields import listed
-from harness.case.inputs import inspect_input
 from harness.case.schema import LIBRARIES
+from harness.comparison.subject import Terms
+from harness.debug.export.assembly import assemble
 from harness.debug.export.literals import comment, file_literal, input_source, literal
-from harness.debug.export.plan import Plan, plan_for
-from harness.debug.export.sources import Sources, fits_beside, parameters_of, read_sources
-from harness.engine.caches import cache_variables
+from harness.debug.export.sources import CaseFiles, read_case_files
+from harness.debug.failing_case import as_it_failed
+from harness.debug.recurrence import runs_needed
+from harness.engine.attempts import job_of
+from harness.judge.judgement import terms_of
 from harness.judge.result import Result
+from harness.notes import Code
 from harness.report.describe import describe_tags
 from harness.words import Device, UsageError
-from harness.worker import numbers
-from harness.worker.script import SWITCHES
+from harness.worker.job import Job
 
 OPENING = '"""Shows one failure.'
-_STANDARD_MODULES = """
-    atexit base64 contextlib dataclasses faulthandler inspect multiprocessing os pathlib pickle random shutil
-    signal subprocess sys tempfile types warnings zlib
-""".split()  # noqa: SIM905
-_UNPACKERS = ("base64", "zlib")
-# NumPy's type for a bfloat16 input. PyTorch rounds it on the way to the device.
-_BFLOAT16 = {"jax": "jnp.bfloat16", "cupy": "ml_dtypes.bfloat16"}
-# Where the case's own text goes, once the rest has been tidied.
-_SLOT = re.compile(r"__slot_(\w+)__")
+_CODE_FILE = "the_model.py"
+_CUDA_ERRORS = ["CUDA error", "cudaError", "CUDA_ERROR"]
+_FEWEST_REPEATS, _MOST_REPEATS = 10, 100
+# The chance that a script misses a failure that comes and goes.
+_RISK = 0.01
+# The dynamic loader and Python read these only as they start.
+_START_UP_VARIABLES = ("LD_", "PYTHON", "MALLOC_")
+# Where the names that a script's own lines use come from.
+_HOMES = {
+    "harness.debug.export.standalone": (
+        "Stage ForkedRun unpack_files through as_command runs_of runs_on_cache raises fails_to_refuse differs "
+        "has_wrong_slopes"
+    ),
+    "harness.worker.tasks.finite_differences": "perform",
+    "harness.worker.job": "Job",
+    "harness.case.drawing": "drawn",
+    "harness.comparison.dtypes": "narrow",
+    "harness.comparison.subject": "Terms",
+}
 
 
 def write_script(case: Case, result: Result, device: Device, pythonpath: Sequence[Path]) -> str:
-    if case.spec.library not in LIBRARIES:
-        raise UsageError(f"export writes scripts for jax, torch, cupy and script, not {case.spec.library}")
-    sources = read_sources(case, pythonpath)
-    plan = plan_for(case, result, device, sources.text)
-    slots: list[str] = []
-
-    def kept(text: str) -> str:
-        slots.append(text)
-        return f"__slot_{len(slots) - 1}__"
-
-    context = {
-        **_inputs(case),
-        **_model(case, plan, result, sources),
-        **(_jax(case, sources) if case.spec.library == "jax" else {}),
-        "spec": case.spec,
-        "plan": plan,
-        "heading": _heading(case, result),
-        "sources": sources,
-        "folder": str(case.path.parent),
-        "env": {**case.spec.env, **(SWITCHES["tf32"] if case.spec.command and plan.tf32_off else {})},
-        "restart": any(name.startswith(("LD_", "PYTHON", "MALLOC_")) for name in case.spec.env),
-        "cache_variables": cache_variables(Path()),
-        "kept": kept,
-        "quoted": lambda value: kept(literal(value)),
-    }
-    template = _templates().get_template(f"{case.spec.library}.py.j2")
-    inline = not (plan.isolated or sources.files or case.spec.command)
-    inline = inline and fits_beside(case.code, _tidied(template.render(context, inline=True, files={}), _UNPACKERS))
-    files = {**sources.files, **({} if case.spec.command else {"the_model.py": case.code.encode()})}
-    embedded = {} if inline else {name: file_literal(content) for name, content in files.items()}
-    packed = context["data"] or any(source.startswith("zlib.") for source in embedded.values())
-    text = _tidied(template.render(context, inline=inline, files=embedded), _UNPACKERS if packed else ())
-    return _SLOT.sub(lambda found: slots[int(found[1])], text)
-
-
-class _KeepEmptyLines(jinja2.ext.Extension):
-    """Jinja swallows the empty lines that follow a line statement."""
-
-    def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
-        return re.sub(r"\n(?=\n)", '\n{{ "" }}', source)
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("harness.debug.export"),
-        line_statement_prefix="%",
-        extensions=[_KeepEmptyLines],
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["literal"] = literal
-    return environment
-
-
-def _tidied(text: str, needed: Sequence[str]) -> str:
-    """Import what is used, and leave two empty lines around each top-level block."""
-    used = [name for name in _STANDARD_MODULES if name in needed or re.search(rf"(?<![\w.]){name}\.\w", text)]
-    text = text.replace("# imports\n", "".join(f"import {name}\n" for name in used) + "\n", 1)
-    text = re.sub(r"\n{3,}", "\n\n", text).lstrip()
-    text = re.sub(r"\n+(?=def |if __name__)", "\n\n\n", text)
-    return re.sub(r"(?m)^(    .*\n)\n(?=\S)", r"\1\n\n", text)
+    spec = case.spec
+    if spec.library not in LIBRARIES:
+        raise UsageError(f"export writes scripts for jax, torch, cupy and script, not {spec.library}")
+    case, files = as_it_failed(case, result), read_case_files(case, pythonpath)
+    inputs = {name: input_source(name, item, spec.seed, case.path.parent) for name, item in spec.inputs.items()}
+    steps = _steps(case, result, device)
+    own = "\n".join([*_stage(case, result, files), *steps, *(source for source, _ in inputs.values())])
+    wanted = [
+        (home, name) for home, names in _HOMES.items() for name in names.split() if re.search(rf"\b{name}\b", own)
+    ]
+    wanted += [] if spec.command else [(f"harness.worker.backends.{spec.library}", "backend")]
+    imports, machinery = assemble(tuple(wanted))
+    embedded = {**({} if spec.command else {_CODE_FILE: case.code.encode()}), **files.beside}
+    parts = [
+        [f'{OPENING} The exit status is 0 if it is absent, and 1 or a signal if it is present."""'],
+        _heading(case, result),
+        ["from __future__ import annotations"],
+        ["import base64", "import os", "import sys", "import tempfile", "import zlib", *_environment(case, device)],
+        ["FILES = {}", *(f"FILES[{literal(name)}] = {file_literal(content)}" for name, content in embedded.items())],
+        [
+            "\ndef make_inputs():",
+            "    return {",
+            *(f"        {literal(n)}: {s}," for n, (s, _) in inputs.items()),
+            "    }",
+        ],
+        ["\ndef main(scratch):", *(f"    {line}" for line in [*_stage(case, result, files), *steps])],
+        ["\n# ---- The rest runs the model and compares its results, and is the same for every case. ----"],
+        [line for line in imports if line not in ("import os", "import sys", "import tempfile", "import zlib")],
+        [machinery],
+        ["\nDATA = {}", *(f"DATA[{literal(name)}] = {packed}" for name, (_, packed) in inputs.items() if packed)],
+        [
+            'if __name__ == "__main__":',
+            "    with tempfile.TemporaryDirectory() as folder:",
+            "        sys.exit(main(folder))",
+        ],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in parts) + "\n"
 
 
 def _heading(case: Case, result: Result) -> list[str]:
-    lines = [case.spec.title or case.id, *filter(None, [case.spec.source])]
+    lines = ["The case:", case.spec.title or case.id, *filter(None, [case.spec.source])]
     if failure := result.failure:
         lines += [f"Seen: {describe_tags(failure)}", failure.message.partition("\n")[0]]
     return [comment(line) for line in lines]
 
 
-def _inputs(case: Case) -> dict[str, Any]:
-    spec, folder = case.spec, case.path.parent
-    bfloat16 = _BFLOAT16.get(spec.library, '"float32"')
-    written = {name: input_source(name, item, folder, bfloat16) for name, item in spec.inputs.items()}
-    dtypes = {name: inspect_input(item, folder)[0] for name, item in spec.inputs.items()}
-    return {
-        "inputs": {name: source for name, (source, _) in written.items()},
-        "data": {name: packed for name, (_, packed) in written.items() if packed},
-        "streams": any("stream(" in source for source, _ in written.values()),
-        "bfloat16": [name for name, dtype in dtypes.items() if dtype == "bfloat16"],
-        "x64": any(dtype in ("float64", "complex128", "int64", "uint64") for dtype in dtypes.values()),
-    }
+def _environment(case: Case, device: Device) -> list[str]:
+    """Before the library is imported."""
+    env, lines = case.spec.env, [""]
+    if any(name.startswith(_START_UP_VARIABLES) for name in env) and not case.spec.command:
+        lines += [
+            f"ENVIRONMENT = {literal(env)}",
+            "if any(os.environ.get(name) != value for name, value in ENVIRONMENT.items()):  # read at start-up",
+            "    os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **ENVIRONMENT})",
+        ]
+    elif env:
+        lines.append(f"os.environ.update({literal(env)})")
+    if case.spec.library == "jax" and device == "gpu":
+        lines.append('os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")')
+    return lines if lines[1:] else []
 
 
-def _model(case: Case, plan: Plan, result: Result, sources: Sources) -> dict[str, Any]:
-    spec, failure, defined = case.spec, result.failure, sources.defined
-    gradient = None if spec.library == "script" else spec.gradient
-    own_vjp = "vjp" in defined and gradient is not None and gradient.mode == "reverse"
-    # CuPy's finite differences only repeat what the outputs show, unless they alone fail.
-    if spec.library == "cupy" and not own_vjp and not (failure and failure.phase == "gradient"):
-        gradient = None
-    # An error in the gradient would be taken for the refusal that the forward pass owes.
-    if plan.check == "refuse" and failure and failure.phase != "gradient":
-        gradient = None
-    states = plan.check == "compare" and (not failure or any(n.startswith("state") for n in failure.names))
-    return {
-        "code": case.code.strip("\n"),
-        "code_path": str(case.code_path),
-        "matrix": case.combination,
-        "has_build": "build" in defined,
-        "has_model": "model" in defined or "build" not in defined,
-        "has_prepare": "prepare" in defined,
-        "has_vjp": own_vjp,
-        "gradient": gradient,
-        "stems": _stems(case, result),
-        "state": states and "build" in defined,
-        "options": spec.compile,
-        "tolerances": {name: pair for name, pair in plan.tolerances.items() if gradient or not name.startswith("grad")},
-        "directions": "\n\n".join(map(inspect.getsource, (numbers.scatter_of, numbers.direction))),
-    }
+def _stage(case: Case, result: Result, files: CaseFiles) -> list[str]:
+    spec, blank = case.spec, Job("", "", "", "")
+    fields = {name: literal(value) for name, value in _differing(job_of(case), blank).items()}
+    home = literal(str(case.path.parent))
+    fields.update(
+        scratch="scratch", folder=f"{home} if os.path.isdir({home}) else scratch" if files.needs_home else "scratch"
+    )
+    fields.update({"pythonpath": literal(files.folders)} if files.folders else {})
+    if not spec.command:
+        code_file, own_file = f"os.path.join(scratch, {literal(_CODE_FILE)})", literal(str(case.code_path))
+        in_place = f"{own_file} if os.path.isfile({own_file}) else " if spec.file and files.needs_home else ""
+        fields.update(code=f"FILES[{literal(_CODE_FILE)}].decode()", code_file=in_place + code_file)
+    modes = {result.failure.mode} if result.failure else {expect.mode for expect in spec.expect}
+    options = f", timeout={spec.timeout}" if "timeout" in modes else ""
+    options += ", warm=True" if result.has_note(Code.REUSED_WORKER) else ""
+    perform = "as_command" if spec.command else f"through(backend(){', perform' if _is_about_slopes(result) else ''})"
+    return [
+        "unpack_files(FILES, scratch)",
+        "job = Job(",
+        *(f"    {name}={source}," for name, source in {"role": '""', "device": '""', **fields}.items()),
+        ")",
+        f"stage = Stage({perform}, job, make_inputs(){options})",
+    ]
 
 
-def _stems(case: Case, result: Result) -> list[str]:
-    """`gradient.wrt`, and the first name of each tied weight that it reaches by another."""
-    wrt = (case.spec.gradient.wrt if case.spec.gradient else None) or []
-    taken = [diff.name.removeprefix("grad.") for diff in result.diffs if diff.name.startswith("grad.module.")]
-    return [*wrt, *(name for name in taken if not any(f"{name}.".startswith(f"{stem}.") for stem in wrt))]
+def _steps(case: Case, result: Result, device: Device) -> list[str]:
+    """Without a failure, the script looks for any."""
+    spec, failure = case.spec, result.failure
+    names = literal(failure.names if failure else [])
+    eager = "" if spec.compile is None or result.has_note(Code.NO_EAGER) else ", compile=None"
+    on_cpu, on_gpu = '"reference", "cpu"', f'"candidate", "{device}"'
+    failing = on_cpu if failure and failure.role == "reference" else on_gpu
+    first = []
+    if spec.reference == "raises":
+        faults = _fixed_words(failure.message) if failure and failure.mode != "wrong_result" else _CUDA_ERRORS
+        test = f"fails_to_refuse(run, {literal(faults)}, {literal(failure.phase if failure else 'gradient')})"
+    elif failure and not failure.names:
+        sound = all(a.outcome == "returned" for a in result.attempts if (a.role, a.purpose) == ("reference", "run"))
+        test = "raises(run)"
+        if spec.reference and sound and failing == on_gpu:
+            first = [f"raises(ForkedRun(stage, {on_cpu}))  # the CPU runs it, and makes the weights"]
+    elif _is_about_slopes(result):
+        failing, test = on_cpu if spec.reference else on_gpu, f"has_wrong_slopes(run, {names})"
+    else:
+        # A reference that float64 blames is shown by the same pair, unless its own compilation is the fault.
+        failing = failing if any(diff.sides for diff in result.diffs) else on_gpu
+        terms = _differing(terms_of(spec, {}, has_tf32=failing == on_gpu and device == "gpu"), Terms())
+        first = [f"reference = ForkedRun(stage, {on_cpu + eager if spec.reference else on_gpu})", "reference.reply()"]
+        test = f"differs(reference, run, Terms({', '.join(f'{k}={literal(v)}' for k, v in terms.items())}), {names})"
+    runs = f"runs_of(stage, {failing}, {_repeats(case, result)})"
+    if cache := spec.cache:
+        state = ", ".join(map(literal, (cache.state, cache.damage, cache.files)))
+        runs = f"runs_on_cache(stage, {failing}, {_repeats(case, result)}, {state})"
+    return [*first, f"for run in {runs}:", f"    if {test}:", "        return 1", 'print("no failure")', "return 0"]
 
 
-def _jax(case: Case, sources: Sources) -> dict[str, Any]:
-    """What is jitted is a wrapper, so options that name the model's arguments are taken out."""
-    options = {key: value for key, value in (case.spec.compile or {}).items() if not key.startswith("donate")}
-    order = parameters_of(case.code, "model") or list(case.spec.inputs)
-    static = listed(options.pop("static_argnames", None))
-    static = [*static, *(order[i] for i in listed(options.pop("static_argnums", None)) if i < len(order))]
-    kinds = {kind: kind in sources.text for kind in ("linen", "nnx")}
-    # The module's class may come from a package that the code merely imports.
-    if not any(kinds.values()) and (sources.folders or "flax" in str(case.spec.requires)):
-        kinds = dict.fromkeys(kinds, True)
-    return {
-        **kinds,
-        "options": None if case.spec.compile is None else options,
-        "static": [name for name in static if name not in case.combination],
-        "numpy_weights": bool(re.search(r"import numpy|from numpy", sources.text)),
-    }
+def _differing(record: Any, usual: Any) -> dict[str, Any]:
+    return {name: value for name, value in asdict(record).items() if value != getattr(usual, name)}
+
+
+def _is_about_slopes(result: Result) -> bool:
+    names = result.failure.names if result.failure else []
+    return bool(names) and all(diff.rule == "finite_differences" for diff in result.diffs if diff.name in names)
+
+
+def _repeats(case: Case, result: Result) -> int:
+    """Enough runs to meet a failure that comes and goes, even at the low end of its rate."""
+    rate = result.flakiness.signatures.get(result.failure.signature) if result.failure else None
+    if rate and rate.failures < rate.runs:
+        return max(_FEWEST_REPEATS, runs_needed(rate.rate_low, _RISK, _MOST_REPEATS))
+    unsteady = result.has_note(Code.VARIES) or (rate is None and any(expect.flaky for expect in case.spec.expect))
+    return _FEWEST_REPEATS if unsteady else 1
+
+
+def _fixed_words(message: str) -> list[str]:
+    """The longest stretch of the first line that has no number or path in it."""
+    line = message.partition("\n")[0]
+    return [max(re.split(r"\S*[\d/]\S*", line), key=len).strip() or line]

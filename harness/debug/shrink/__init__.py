@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness.case.case import Case
+from harness.debug.failing_case import as_it_failed
 from harness.debug.shrink.oracle import Oracle, OutOfTime
 from harness.debug.shrink.passes import Shrinker
 from harness.debug.shrink.sketch import Sketch
@@ -25,6 +26,7 @@ class Shrunk:
 
 def shrink(engine: Engine, case: Case, result: Result, deadline: float, progress: Callable[[str], None]) -> Shrunk:
     """`deadline` is on the monotonic clock. What it gives has shown the failure in a full run."""
+    case = as_it_failed(case, result)
     start = Sketch.of(case)
     oracle = Oracle(engine, case, result, deadline)
     while True:

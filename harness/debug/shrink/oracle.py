@@ -9,8 +9,8 @@ from harness.case.case import Case
 from harness.case.inputs import inspect_input
 from harness.debug.recurrence import batches, measured, runs_needed
 from harness.debug.shrink.sketch import Sketch
+from harness.engine.attempts import Mistake
 from harness.engine.engine import Engine
-from harness.engine.trial import Mistake
 from harness.judge.result import Result
 
 # `other` is another failure, most often because the shapes no longer fit together.
@@ -82,17 +82,17 @@ class Oracle:
         return case.changed(timeout=min(case.spec.timeout, left))
 
     def _on_candidate(self, case: Case) -> Answer:
-        candidate = self.engine.sides(case)[1]
-        assert candidate
-        with self.engine.trial(case) as trial:
+        with self.engine.attempts(case) as attempts:
+            candidate = attempts.candidate
+            assert candidate
             try:
                 # A flaky failure's rate was measured in fresh processes.
-                outcome = trial.attempt(candidate, keep=self._steady)
+                outcome = candidate.attempt(afterwards="reuse" if self._steady else "close")
             except Mistake:
                 return "other"
         if outcome.returned:
             return "clean"
-        found = trial.tagger.error(outcome, "candidate", candidate.target.device)
+        found = attempts.tagger.error(outcome, "candidate", candidate.target.device)
         return "same" if found.signature == self.failure.signature else "other"
 
     def _on_both(self, case: Case, count: int) -> Answer:

@@ -11,11 +11,11 @@ from harness.case.case import Case
 from harness.case.fields import listed
 from harness.case.inputs import make_input
 from harness.case.strict_yaml import dump_yaml
+from harness.comparison.screen import identical
 from harness.debug.export.literals import comment
-from harness.debug.export.sources import read_sources
+from harness.debug.export.sources import read_case_files
+from harness.debug.failing_case import refuse_overwriting
 from harness.debug.shrink.sketch import Sketch
-from harness.debug.subject import refuse_overwriting
-from harness.judge.diffs import identical
 from harness.words import UsageError
 
 _HEADING = "Shrunk from"
@@ -26,7 +26,7 @@ def companions(case: Case, folder: Path) -> dict[Path, bytes]:
     """Copies of the files that the case finds by its own folder, where they are not there already."""
     if folder.resolve() == case.path.parent.resolve():
         return {}
-    files = {folder / name: content for name, content in read_sources(case, []).files.items()}
+    files = {folder / name: content for name, content in read_case_files(case, []).beside.items()}
     for path, content in files.items():
         if path.exists() and (not path.is_file() or path.read_bytes() != content):
             raise UsageError(f"the case needs its own {path.name}, and {path} is another; choose another folder")

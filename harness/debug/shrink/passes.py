@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from harness.case.checks import may_define
 from harness.case.inputs import make_input
 from harness.case.schema import Input
-from harness.debug.export.sources import read_sources
 from harness.debug.shrink.oracle import Answer, Oracle
 from harness.debug.shrink.search import has_slack, smallest
 from harness.debug.shrink.sketch import Sketch, Slot
@@ -71,7 +71,7 @@ class Shrinker:
         if gradient.order == 2:
             holds("first order only", order=1)
         floats = [name for name, spec in case.spec.inputs.items() if _is_float(spec, self.best.arrays.get(name))]
-        wrt = gradient.wrt or [*floats, *["module"] * ("build" in read_sources(case, []).defined)]
+        wrt = gradient.wrt or [*floats, *["module"] * may_define(case.code, "build")]
         # In forward mode the results are named by output, and not by weight.
         named = list(dict.fromkeys(name if gradient.mode == "reverse" else name.partition(".")[0] for name in wrong))
         if (

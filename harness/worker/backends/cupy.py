@@ -5,24 +5,31 @@ from __future__ import annotations
 import ast
 import os
 import sys
+import types
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
+from harness.comparison.dtypes import EPSILON, Arrays, dtype_name, is_inexact, narrow, widen
+from harness.comparison.spool import Spool, elementwise, let_go, stretches
+from harness.notes import Code
 from harness.worker import trees
-from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program
+from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program, Run
 from harness.worker.code import model_syntax
 from harness.worker.job import CaseMistake, Job
-from harness.worker.numbers import EPSILON, Arrays, direction, dtype_name, inner, is_inexact, narrow, widen
+from harness.worker.numbers import direction, inner, usual_size
 
 _DIRECTIONS = 4
 _SPARE_BYTES = 512 << 20
+# A function and the array that it makes a direction from, which it can then do a stretch at a time.
+_Direction = tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]
 
 
 class CupyBackend(Backend):
@@ -74,10 +81,12 @@ class CupyBackend(Backend):
         return ", ".join(draws)
 
     def upload(self, array: np.ndarray) -> Any:
-        return self.xp.array(array, order="C")
+        on_device = self.xp.array(array, order="C")
+        let_go(array)
+        return on_device
 
     def download(self, value: Any) -> np.ndarray:
-        return np.array(value if isinstance(value, np.ndarray) else value.get())
+        return np.asarray(value if isinstance(value, np.ndarray) else value.get())
 
     def device_of(self, value: Any) -> str | None:
         return "gpu" if self.xp is not np and isinstance(value, self.xp.ndarray) else None
@@ -108,6 +117,9 @@ class CupyBackend(Backend):
             "cupyx.seterr": import_module("cupyx").geterr(),
         }
 
+    def task_module(self, name: str) -> types.ModuleType | None:
+        return import_module("harness.worker.prediction.cupy.predict") if name == "predict" else None
+
     def release_memory(self) -> bool:
         os.environ.pop("CUPY_SEED", None)
         if self.xp is not np and self.xp.get_default_memory_pool().total_bytes() > _SPARE_BYTES:
@@ -115,33 +127,32 @@ class CupyBackend(Backend):
         return True
 
 
-class CupyRun:
+class CupyRun(Run):
     def __init__(self, backend: CupyBackend, program: Program) -> None:
         self.backend, self.program = backend, program
-        self.notes: list[str] = []
         self.returned: Any = None
         self._outputs: Arrays = {}
 
     def forward(self) -> tuple[Named, Named]:
         self.returned, module = self._call("model", self.program)
-        return _outputs(self.returned), self.backend.weights_of(module)
+        return self._outputs_of(self.returned), self.backend.weights_of(module)
 
     def pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
         self._outputs = self._floats(self.returned)
         seeds = {name: cotangent(name, array.shape, dtype_name(array)) for name, array in self._outputs.items()}
         if hasattr(self.program.code, "vjp"):
             return [self._own_vjp(seeds)]
-        self.notes.append(
-            f"finite_differences: CuPy has no autodiff, so each gradient is the slopes along {_DIRECTIONS} "
-            "seeded directions; define `vjp` to test a gradient of your own"
-        )
+        self.program.notes.append(Code.FINITE_DIFFERENCES.note(_DIRECTIONS))
         return [{name: self._slopes(name, seeds) for name in self.program.wrt}]
 
     def push_forward(self, tangents: Arrays, order: int) -> list[Named]:
         self._outputs = self._floats(self._call("model", self.program)[0])
         dtype = self._coarsest(list(tangents))
-        changes = self._changes({name: widen(tangent) for name, tangent in tangents.items()}, dtype)
-        return [{name: self._rounded(change, dtype) for name, change in changes.items()}]
+        step = _step_for(dtype)
+        ends = self._ends({name: (widen, tangent) for name, tangent in tangents.items()}, step)
+        with np.errstate(all="ignore"):
+            changes = {name: (widen(ahead) - widen(behind)) / (2 * step) for name, (ahead, behind) in ends.items()}
+        return [{name: self._rounded(np.asarray(change), dtype) for name, change in changes.items()}]
 
     def _call(self, function: str, program: Program, **more: Any) -> tuple[Any, Any]:
         arrays = {name: self.backend.upload(array) for name, array in program.values.items()}
@@ -151,8 +162,13 @@ class CupyRun:
             return program.call(function, arrays, module=module, **more), module
 
     def _floats(self, returned: Any) -> Arrays:
-        arrays = {name: self._on_host(value) for name, value in _outputs(returned).items()}
-        return {name: array for name, array in arrays.items() if is_inexact(array)}
+        arrays = ((name, self._on_host(value)) for name, value in self._outputs_of(returned).items())
+        spool = Spool(self.program.job.scratch)
+        return {name: spool.keep(array) for name, array in arrays if is_inexact(array)}
+
+    def _outputs_of(self, returned: Any) -> Named:
+        leaves = self.program.outputs_of(returned, lambda n: None if hasattr(n, "toarray") else trees.branches(n))
+        return {name: leaf.toarray() if hasattr(leaf, "toarray") else leaf for name, leaf in leaves.items()}
 
     def _on_host(self, value: Any) -> np.ndarray:
         return self.backend.download(value) if self.backend.device_of(value) else np.asarray(value)
@@ -173,31 +189,32 @@ class CupyRun:
         return {name: found[name] for name in self.program.wrt}
 
     def _slopes(self, name: str, seeds: Arrays) -> np.ndarray:
-        dtype, slopes = self._coarsest([name]), []
+        dtype, original, slopes = self._coarsest([name]), self.program.originals[name], []
+        step, usual = _step_for(dtype), usual_size(original)
         for index in range(_DIRECTIONS):
-            along = direction(widen(self.program.originals[name]), self.program.job.seed + index)
-            changes = self._changes({name: along}, dtype)
-            slopes.append(
-                sum(inner(seeds[key], changes[key]) for key in changes if changes[key].shape == seeds[key].shape)
+            along = partial(direction, seed=self.program.job.seed + index, usual=usual)
+            ends = self._ends({name: (along, original)}, step)
+            parts = (
+                part
+                for key, (ahead, behind) in ends.items()
+                if ahead.shape == seeds[key].shape
+                for part in stretches(seeds[key], ahead, behind)
             )
+            with np.errstate(all="ignore"):
+                slopes.append(sum(inner(seed, (widen(a) - widen(b)) / (2 * step)) for seed, a, b in parts))
         return self._rounded(np.array(slopes, np.float64), dtype)
 
-    def _changes(self, along: Arrays, dtype: str) -> Arrays:
-        """Central differences. Both devices take the same secant, so the step is long and rounding small."""
-        step, values, ends = EPSILON[dtype] ** 0.4, self.program.values, []
-        for sign in (step, -step):
-            moved = {n: narrow(widen(values[n]) + sign * along[n], dtype_name(values[n])) for n in along}
+    def _ends(self, along: dict[str, _Direction], step: float) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """The float outputs a step ahead and a step behind, for central differences."""
+        values, spool, ends = self.program.values, Spool(self.program.job.scratch), []
+        for signed in (step, -step):
+            moved = {name: spool.keep(_stepped(values[name], along[name], signed)) for name in along}
             np.random.seed(self.program.job.seed)
             self.backend.seed(self.program.job.seed)
             ends.append(self._floats(self._call("model", replace(self.program, values={**values, **moved}))[0]))
         ahead, behind = ends
-        with np.errstate(all="ignore"):
-            # A result whose shape depends on the values has no slope.
-            return {
-                name: np.asarray((widen(ahead[name]) - widen(behind[name])) / (2 * step))
-                for name in ahead
-                if name in behind and ahead[name].shape == behind[name].shape
-            }
+        # A result whose shape depends on the values has no slope.
+        return {n: (ahead[n], behind[n]) for n in ahead if n in behind and ahead[n].shape == behind[n].shape}
 
     def _coarsest(self, names: list[str]) -> str:
         """The coarsest type among these inputs and the outputs, at the case's own precision."""
@@ -211,9 +228,14 @@ class CupyRun:
         return narrow(values, "complex64" if values.dtype.kind == "c" else dtype.replace("complex64", "float32"))
 
 
-def _outputs(returned: Any) -> Named:
-    leaves = trees.named_leaves("output", returned, lambda n: None if hasattr(n, "toarray") else trees.branches(n))
-    return {name: leaf.toarray() if hasattr(leaf, "toarray") else leaf for name, leaf in leaves.items()}
+def _step_for(dtype: str) -> float:
+    """Both devices take the same secant, so the step can be long, which keeps its rounding small."""
+    return float(EPSILON[dtype] ** 0.4)
+
+
+def _stepped(values: np.ndarray, along: _Direction, step: float) -> np.ndarray:
+    function, source = along
+    return elementwise(lambda v, s: narrow(widen(v) + step * function(widen(s)), dtype_name(values)), values, source)
 
 
 def _numpy_state() -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 import os
+import types
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib import import_module
@@ -15,15 +16,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from harness.comparison.dtypes import Arrays
+from harness.comparison.spool import let_go
 from harness.worker import trees
-from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program
+from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program, Run
 from harness.worker.backends import jax_modules
 from harness.worker.code import check_options
 from harness.worker.job import CaseMistake, Job, PlacementError
-from harness.worker.numbers import Arrays
 
 # JAX's allocator never gives memory back.
 _MOST_HELD_BYTES = 2 << 30
+_TASKS = {
+    "predict": "harness.worker.prediction.jax.predict",
+    "first_difference": "harness.worker.tasks.first_difference.jax_steps",
+}
 
 
 class JaxBackend(Backend):
@@ -87,7 +93,7 @@ class JaxBackend(Backend):
         return ""  # a key gives the same numbers on every device
 
     def upload(self, array: np.ndarray) -> Any:
-        return jax.device_put(array)
+        return _uploaded(array)
 
     def download(self, value: Any) -> np.ndarray:
         return np.asarray(jax.random.key_data(value) if jax_modules.is_key(value) else value)
@@ -107,18 +113,25 @@ class JaxBackend(Backend):
     def global_state(self) -> dict[str, Any]:
         return dict(jax.config.values)
 
+    def can_fork(self) -> bool:
+        """An array that is made at import starts JAX's threads. Without this private record, assume so."""
+        return not getattr(import_module("jax._src.xla_bridge"), "_backends", True)
+
+    def task_module(self, name: str) -> types.ModuleType | None:
+        return import_module(_TASKS[name])
+
     def release_memory(self) -> bool:
         return bool((self.native.memory_stats() or {}).get("peak_bytes_in_use", 0) < _MOST_HELD_BYTES)
 
 
-class JaxRun:
+class JaxRun(Run):
     def __init__(self, program: Program) -> None:
         self.program = program
         check_options(jax.jit, program.job.compile)
         self.options = None if program.job.compile is None else dict(program.job.compile)
         static = self._take_static_names()
         self.static = {name: program.values[name].item() for name in static}
-        arrays = {name: jax.device_put(array) for name, array in program.values.items() if name not in static}
+        arrays = {name: _uploaded(array) for name, array in program.values.items() if name not in static}
         self.varied = {name: arrays.pop(name) for name in program.wrt if name not in static}
         self.fixed = arrays
         self.outputs: Named = {}
@@ -127,7 +140,7 @@ class JaxRun:
         """The model as a pure function."""
         arrays, form = {**self.static, **fixed, **varied}, self.program.module
         module = form.bind(arrays) if form else None
-        outputs = trees.named_leaves("output", self.program.call("model", arrays, module=module), _branches)
+        outputs = self.program.outputs_of(self.program.call("model", arrays, module=module), _branches)
         after = form.weights_of(module) if form else {}
         return outputs, {name: weight for name, weight in after.items() if weight is not arrays.get(name)}
 
@@ -138,8 +151,7 @@ class JaxRun:
     def pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
         def seeds(prefix: str, like: Named) -> Named:
             return {
-                name: jax.device_put(cotangent(prefix + name, value.shape, value.dtype.name))
-                for name, value in like.items()
+                name: _uploaded(cotangent(prefix + name, value.shape, value.dtype.name)) for name, value in like.items()
             }
 
         def first(varied: Named, fixed: Named, weights: Named) -> Named:
@@ -190,6 +202,12 @@ class JaxRun:
             if self.program.values[name].ndim:
                 raise CaseMistake(f"compile: {name} is an array, and only a scalar input can be static")
         return static
+
+
+def _uploaded(array: np.ndarray) -> Any:
+    on_device = jax.block_until_ready(jax.device_put(array))
+    let_go(array)
+    return on_device
 
 
 def _plain_attention() -> AbstractContextManager[Any]:

@@ -3,30 +3,44 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 import sys
+import types
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import torch
 from torch.autograd import forward_ad
 
+from harness.comparison.dtypes import BFLOAT16, EPSILON, Arrays
+from harness.comparison.spool import let_go
+from harness.notes import Code
 from harness.worker import trees
-from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program
+from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program, Run
+from harness.worker.backends.torch_compiler import remember_toolchain_checks
 from harness.worker.backends.torch_host_reads import host_reads_forbidden
 from harness.worker.backends.torch_switches import SWITCHES, global_switches
 from harness.worker.backends.torch_tensors import aliases_of, dense, overwritten, sparse_parameters, weights_of
 from harness.worker.code import check_options, model_syntax
 from harness.worker.job import CaseMistake, Job, PlacementError
-from harness.worker.numbers import BFLOAT16, EPSILON, Arrays
 
 _SPARE_BYTES = 512 << 20
 _SPENT_GRAPH = re.compile("backward through the graph a second time|modified by an inplace operation")
 _REENTRANT = re.compile(r"use_reentrant=True.*incompatible|Checkpointing is not compatible with \.grad")
-_OWN_BACKWARD = "own_backward: the model called backward() itself, so the gradients that it left are compared"
+_NO_DERIVATIVE = re.compile(
+    r"is not differentiable with respect to argument|derivative for .* is not implemented"
+    r"|out=\.\.\. arguments don't support automatic differentiation"
+)
+_INDEX_ON_HOST = re.compile(r"(indices|index)\w* to be on (the )?cpu", re.IGNORECASE)
+_TASKS = {
+    "predict": "harness.worker.prediction.torch.predict",
+    "first_difference": "harness.worker.tasks.first_difference.torch_steps",
+}
 
 
 class TorchBackend(Backend):
@@ -49,6 +63,7 @@ class TorchBackend(Backend):
 
     def start(self, device: str, cache: str, cache_everything: bool) -> dict[str, str]:
         loaded = {"version": str(torch.__version__), "float32_matmul": torch.get_float32_matmul_precision()}
+        remember_toolchain_checks()
         if device == "cpu":
             return loaded
         if torch.version.cuda is None:
@@ -86,17 +101,21 @@ class TorchBackend(Backend):
     def upload(self, array: np.ndarray) -> Any:
         if array.dtype == BFLOAT16:
             return self.upload(array.view(np.int16)).view(torch.bfloat16)
-        return torch.from_numpy(np.array(array, order="C")).to(self.native)
+        copy = np.array(array, order="C")
+        let_go(array)
+        return torch.from_numpy(copy).to(self.native)
 
     def download(self, value: Any) -> np.ndarray:
         tensor = dense(value.detach()).cpu().resolve_conj().resolve_neg()
+        if tensor._is_zerotensor():  # it has no memory to read
+            tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
         if tensor.dtype == torch.bfloat16:
-            return np.array(tensor.view(torch.int16).numpy()).view(BFLOAT16)
+            return np.asarray(tensor.view(torch.int16).numpy()).view(BFLOAT16)
         if tensor.dtype == torch.complex32:
             tensor = tensor.to(torch.complex64)
         elif tensor.is_floating_point() and tensor.element_size() == 1:
             tensor = tensor.float()
-        return np.array(tensor.numpy())
+        return np.asarray(tensor.numpy())
 
     def device_of(self, value: Any) -> str | None:
         return ("gpu" if value.is_cuda else "cpu") if isinstance(value, torch.Tensor) else None
@@ -123,34 +142,71 @@ class TorchBackend(Backend):
     def global_state(self) -> dict[str, Any]:
         return global_switches()
 
-    def release_memory(self) -> bool:
+    @contextmanager
+    def importing(self, own_device: bool) -> Iterator[None]:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # OpenMP's threads, once started, hang a fork
+        # Asking NVML whether there is a GPU leaves CUDA unstarted. But all workers would inherit the answer.
+        variables = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"} if own_device else {}
+        added = variables.keys() - os.environ.keys()
+        os.environ.update({name: variables[name] for name in added})
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+            for name in added:
+                os.environ.pop(name, None)
+
+    def reset(self) -> None:
         dynamo = sys.modules.get("torch._dynamo.convert_frame")
         if dynamo and dynamo.input_codes.seen:
-            torch.compiler.reset()  # or one case's recompilations would count against the next one's limit
+            torch.compiler.reset()  # or one model's recompilations would count against the next one's limit
+
+    def lacks_derivative(self, error: Exception) -> bool:
+        return bool(_NO_DERIVATIVE.search(str(error)))
+
+    def task_module(self, name: str) -> types.ModuleType | None:
+        return import_module(_TASKS[name])
+
+    def release_memory(self) -> bool:
         if self.native == "cuda" and torch.cuda.memory_reserved() > _SPARE_BYTES:
             torch.cuda.empty_cache()
             return bool(torch.cuda.memory_reserved() <= _SPARE_BYTES)
         return True
 
 
-class TorchRun:
+class TorchRun(Run):
     def __init__(self, backend: TorchBackend, program: Program) -> None:
         self.backend, self.program = backend, program
         self.outputs: Named = {}
-        self.notes: list[str] = []
         self._copy_inputs = False
+        # An integer input that stays on the CPU.
+        self._on_host: str | None = None
         self._load()
 
     def forward(self) -> tuple[Named, Named]:
         try:
             return self._forward()
         except Exception as error:
+            if _INDEX_ON_HOST.search(str(error)) and (done := self._with_index_on_host()):
+                return done
             if "leaf Variable that requires grad" not in str(error):
                 raise
         # Autograd refuses an in-place change to a leaf, and it was we who made the inputs leaves.
         self._copy_inputs = True
         self._restart()
         return self._forward()
+
+    def _with_index_on_host(self) -> tuple[Named, Named] | None:
+        """It was we who moved every input to the device."""
+        for name in (name for name in self.program.inputs if self.program.values[name].dtype.kind in "iu"):
+            self._on_host = name
+            self._restart()
+            with suppress(RuntimeError):
+                done = self._forward()
+                self.program.notes.append(Code.KEPT_ON_HOST.note(name))
+                return done
+        return None
 
     def _forward(self) -> tuple[Named, Named]:
         job = self.program.job
@@ -178,10 +234,10 @@ class TorchRun:
                 return [self._accumulate(cotangent)]
             if order > 1 or not _SPENT_GRAPH.search(str(error)) or not (own or self._has_stepped()):
                 raise
-            self.notes.append(_OWN_BACKWARD)
+            self.program.notes.append(Code.OWN_BACKWARD.note())
             return [own]
         if own:
-            self.notes.append(_OWN_BACKWARD)
+            self.program.notes.append(Code.OWN_BACKWARD.note())
             prefix = "own." if orders[0] or order > 1 else ""
             orders[-1].update({prefix + name: gradient for name, gradient in own.items()})
         return orders
@@ -208,7 +264,7 @@ class TorchRun:
 
     def _accumulate(self, cotangent: Cotangent) -> Named:
         """A reentrant checkpoint allows only `backward()`, and the refused pass has spent the graph."""
-        self.notes.append("reentrant: a reentrant checkpoint refuses autograd.grad, so backward() took the gradient")
+        self.program.notes.append(Code.REENTRANT.note())
         self._restart()
         live, seeds = self._seeded(self._forward()[0], cotangent, "")
         with self._guard():
@@ -247,6 +303,8 @@ class TorchRun:
         """Put fresh inputs and weights on the device."""
         program = self.program
         self.leaves = {name: self.backend.upload(array) for name, array in program.values.items()}
+        if self._on_host:
+            self.leaves[self._on_host] = self.leaves[self._on_host].cpu()
 
         def loaded(name: str, node: Any) -> Any:
             if not isinstance(node, torch.nn.Module):
@@ -268,7 +326,7 @@ class TorchRun:
         options = self.program.job.compile
         wrap = (lambda function: torch.compile(function, **options)) if compiled and options is not None else None
         inputs = {name: leaves[name].clone() if self._copy_inputs else leaves[name] for name in self.program.inputs}
-        outputs = trees.named_leaves("output", self.program.call("model", inputs, wrap, module=module))
+        outputs = self.program.outputs_of(self.program.call("model", inputs, wrap, module=module))
         return {name: dense(value) if torch.is_tensor(value) else value for name, value in outputs.items()}
 
     def _floats_at(self, moved: Named) -> Named:

@@ -2,7 +2,7 @@
 
 For each gradient it returns a table with a row per direction: the slope that the gradient claims, the
 rounding of the function's value, and then for each step the forward and the backward difference. A second
-table, named `untied.`, has the directions that move equal elements apart.
+table has the directions that move equal elements apart.
 """
 
 from __future__ import annotations
@@ -12,11 +12,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from harness.comparison.dtypes import EPSILON, Arrays, dtype_name, is_inexact, widen
+from harness.comparison.keys import Key, Kind
+from harness.comparison.slopes import SLOPE_STEPS
 from harness.worker.attempt import Attempt
 from harness.worker.backend import Named, Program
-from harness.worker.numbers import Arrays, direction, dtype_name, inner, is_inexact, untied_directions, widen
+from harness.worker.numbers import direction, inner, untied_directions, usual_size
 
-STEPS = (2.0**-17, 2.0**-21, 2.0**-13)
 _DIRECTIONS = 2
 # Agreement at which further steps would add nothing.
 _SETTLED = 1e-7
@@ -38,10 +40,10 @@ def perform(attempt: Attempt) -> None:
             found = run.forward()[0]
             if wanted:
                 found = run.pull_back(attempt.cotangent, wanted)[-1]
-        arrays = {name: attempt.download(name, value) for name, value in found.items()}
+        arrays = {name: np.array(attempt.download(name, value)) for name, value in found.items()}
         return {name: array for name, array in arrays.items() if is_inexact(array)}
 
-    def weigh(arrays: Arrays) -> tuple[float, float]:
+    def pulled_back(arrays: Arrays) -> tuple[float, float]:
         """The scalar whose gradient is being checked, and the size of its terms."""
         prefix = "grad1." if order == 2 and not forward else ""
         total = size = 0.0
@@ -54,14 +56,14 @@ def perform(attempt: Attempt) -> None:
     def value_along(along: Arrays) -> Callable[[float], tuple[float, float]]:
         def at(step: float) -> tuple[float, float]:
             moved = {name: np.asarray(program.values[name] + step * along[name]) for name in along}
-            return weigh(derivative(replace(program, values={**program.values, **moved}), order - 1, along))
+            return pulled_back(derivative(replace(program, values={**program.values, **moved}), order - 1, along))
 
         return at
 
     if forward:
         for group, tangents in attempt.tangents(program).items():
-            claimed = weigh(derivative(program, order, tangents))[0]
-            attempt.results[f"grad.{group}"] = np.array([_row(claimed, value_along(tangents))])
+            claimed = pulled_back(derivative(program, order, tangents))[0]
+            attempt.results[Key(Kind.GRADIENT, group)] = np.array([_row(claimed, value_along(tangents))])
         return
     gradients = derivative(program, order, {})
 
@@ -74,17 +76,18 @@ def perform(attempt: Attempt) -> None:
 
     for name in program.wrt:
         values, seed = program.values[name], attempt.job.seed
-        attempt.results[f"grad.{name}"] = table(name, [direction(values, seed + i) for i in range(_DIRECTIONS)])
+        directions = [direction(values, seed + i, usual_size(values)) for i in range(_DIRECTIONS)]
+        attempt.results[Key(Kind.GRADIENT, name)] = table(name, directions)
         if untied := untied_directions(values, seed):
-            attempt.results[f"untied.grad.{name}"] = table(name, untied)
+            attempt.results[Key(Kind.UNTIED_SLOPES, name)] = table(name, untied)
 
 
 def _row(claimed: float, value_at: Callable[[float], tuple[float, float]]) -> list[float]:
     centre, size = value_at(0.0)
-    row = [claimed, size * 2.0**-52]
-    for step in STEPS:
+    row = [claimed, size * EPSILON["float64"]]
+    for step in SLOPE_STEPS:
         ahead, behind = (value_at(step)[0] - centre) / step, (centre - value_at(-step)[0]) / step
         row += [ahead, behind]
         if abs((ahead + behind) / 2 - claimed) <= _SETTLED * abs(claimed):
             break
-    return row + [np.nan] * (2 + 2 * len(STEPS) - len(row))
+    return row + [np.nan] * (2 + 2 * len(SLOPE_STEPS) - len(row))

@@ -6,8 +6,6 @@ on from the reference's, so that no error is handed on: rounding cannot grow, no
 
 from __future__ import annotations
 
-from importlib import import_module
-
 from harness.worker.attempt import Attempt
 from harness.worker.tasks.first_difference.tape import Tape
 
@@ -15,6 +13,7 @@ from harness.worker.tasks.first_difference.tape import Tape
 def perform(attempt: Attempt) -> None:
     options = attempt.job.task_options
     with Tape(attempt.job.scratch, attempt.job.role == "reference", options["floor"]) as tape:
-        import_module(f"{__name__}.{options['library']}_steps").follow(attempt, tape)
+        if library := attempt.backend.task_module("first_difference"):
+            library.follow(attempt, tape)
     attempt.results.clear()
     attempt.details["findings"] = tape.findings

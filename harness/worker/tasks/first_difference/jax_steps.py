@@ -18,7 +18,7 @@ from harness.worker.backend import Program
 from harness.worker.backends.jax import JaxRun
 from harness.worker.backends.jax_modules import is_key
 from harness.worker.tasks.first_difference.sites import Sites
-from harness.worker.tasks.first_difference.tape import Step, Tape
+from harness.worker.tasks.first_difference.tape import Blame, Tape, TapeStep
 
 _AMBIGUOUS = re.compile(r"svd|eigh?|qr")
 _TRANSFORMS = re.compile(r"\b(?:transpose|jvp|vmap|jit)\(|\)")
@@ -58,9 +58,9 @@ class Interpreter:
         jaxpr = closed.jaxpr
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments]))
         # The blame for each value that an equation of this side alone has made.
-        strays: dict[Any, str] = {}
+        strays: dict[Any, Blame] = {}
 
-        def arrive(step: Step, atoms: list[Any], otherwise: str) -> list[Any]:
+        def arrive(step: TapeStep, atoms: list[Any], otherwise: Blame) -> list[Any]:
             return [
                 atom.val
                 if hasattr(atom, "val")
@@ -72,19 +72,19 @@ class Interpreter:
             stack = f"{scope}/{equation.source_info.name_stack}"
             step = self._step(equation, outer, stack)
             direction = "backward" if "transpose(" in stack else self.ahead
-            inputs = arrive(step, equation.invars, f"{direction} of what comes before {step}")
+            inputs = arrive(step, equation.invars, Blame(direction, f"what comes before {step}"))
             inner = equation.params.get("jaxpr")
             if equation.primitive.name in ("jit", "pjit") and self._is_own(inner):
                 self.run(inner, inputs, step.key, stack)  # and then as a whole, since fusion may be the fault
             outputs = self._alone(jaxpr, equation, inputs)
             fed = next((self.attempt.download("", value) for value in inputs if _is_float_array(value)), None)
             for index, (variable, value) in enumerate(zip(equation.outvars, outputs)):
-                values[variable] = self._meet(step, f"out{index}", value, f"{direction} of {step}", fed)
+                values[variable] = self._meet(step, f"out{index}", value, Blame(direction, step), fed)
                 if not step.shared:
-                    strays[variable] = f"{direction} of {step}"
-        return arrive(self.tape.step(f"{outer} end", ""), jaxpr.outvars, "the model's last step")
+                    strays[variable] = Blame(direction, step)
+        return arrive(self.tape.step(f"{outer} end", ""), jaxpr.outvars, Blame(self.ahead, "the model's last step"))
 
-    def _step(self, equation: Any, outer: str, stack: str) -> Step:
+    def _step(self, equation: Any, outer: str, stack: str) -> TapeStep:
         trace = equation.source_info.traceback
         key, where = self.sites.locate(zip(*trace.raw_frames()) if trace else ())
         name = equation.params.get("name") or equation.primitive.name
@@ -105,7 +105,7 @@ class Interpreter:
         single = jaxpr.replace(constvars=[], invars=list(given), outvars=equation.outvars, eqns=[equation])
         return list(self.core.jaxpr_as_fun(self.core.ClosedJaxpr(single, []))(*given.values()))
 
-    def _meet(self, step: Step, slot: str, value: Any, blame: str, fed: Any = None) -> Any:
+    def _meet(self, step: TapeStep, slot: str, value: Any, blame: Blame, fed: Any = None) -> Any:
         if not _is_plain_array(value):
             return value
         expected = self.tape.meet(step, slot, self.attempt.download(slot, value), blame, fed)

@@ -8,20 +8,34 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.worker.numbers import EPSILON, dtype_name, dtype_of, is_inexact, widen
+from harness.comparison.dtypes import EPSILON, dtype_name, dtype_of, is_inexact, widen
+from harness.comparison.keys import Key, Kind
+from harness.comparison.pair import rms_of
+from harness.comparison.screen import repeats
 
 _MOST_BYTES = 2 << 30
 _MOST_FINDINGS = 500
-# By rounding unit: the relative error that another order of summation stays below, and a clear fault's.
-_LIMITS = ((EPSILON["float64"], 1e-11, 1e-6), (EPSILON["float32"], 2e-5, 1e-3))
+_KEY = Key(Kind.OUTPUT, "output")
+# A sum in another order stays within this many units of its terms' rounding.
+_CANCELLING_UNITS = 64
+# An error is clearly a fault at this multiple of its allowance, or at this share of the result.
+_CLEAR_MULTIPLE, _ALWAYS_CLEAR = 32, 0.06
+_TOTAL = 1e30
+
+
+class Blame(NamedTuple):
+    # forward, backward or forward-mode derivative
+    direction: str
+    # The step, in words.
+    what: object
 
 
 @dataclass(eq=False)
-class Step:
+class TapeStep:
     """One operation, or the end of one layer."""
 
     key: str
@@ -55,16 +69,16 @@ class Tape:
         if self.recording:
             self._index_path.write_text(json.dumps(self._index))
 
-    def step(self, place: str, label: str) -> Step:
+    def step(self, place: str, label: str) -> TapeStep:
         """Steps match by place and count, so one side's extra steps do not put the rest out of line."""
         self._counts[place] += 1
         key = f"{place}#{self._counts[place]}"
         if self.recording:
             self._index[key] = {}
-        return Step(key, label, key in self._index)
+        return TapeStep(key, label, key in self._index)
 
     def meet(
-        self, step: Step, slot: str, array: np.ndarray, blame: str | None, fed: np.ndarray | None = None
+        self, step: TapeStep, slot: str, array: np.ndarray, blame: Blame | None, fed: np.ndarray | None = None
     ) -> np.ndarray | None:
         """Record an array, or compare it. Gives the reference's where the candidate should take that.
 
@@ -84,10 +98,10 @@ class Tape:
             return None
         expected = np.frombuffer(content, dtype_of(dtype)).reshape(shape)
         if blame is not None and len(self.findings) < _MOST_FINDINGS:
-            self._weigh(expected, array, fed, blame, step.ambiguous and slot.startswith("out"))
+            self._judge(expected, array, fed, blame, step.ambiguous and slot.startswith("out"))
         return expected
 
-    def _record(self, step: Step, slot: str, array: np.ndarray) -> None:
+    def _record(self, step: TapeStep, slot: str, array: np.ndarray) -> None:
         content = array.tobytes()
         digest = hashlib.sha256(content).digest()  # most arrays are met twice: leaving a step, and entering one
         if digest not in self._offsets:
@@ -97,34 +111,17 @@ class Tape:
             self._file.write(content)
         self._index[step.key][slot] = self._offsets[digest], dtype_name(array), list(array.shape)
 
-    def _weigh(
-        self, expected: np.ndarray, found: np.ndarray, fed: np.ndarray | None, blame: str, ambiguous: bool
+    def _judge(
+        self, expected: np.ndarray, found: np.ndarray, fed: np.ndarray | None, blame: Blame, ambiguous: bool
     ) -> None:
         unit = max(EPSILON.get(dtype_name(found), 0.0), self.floor)
-        least, clear = next((limits[1:] for limits in _LIMITS if unit <= limits[0]), (2 * unit, 8 * unit))
-        with np.errstate(all="ignore"):
+        noise = 0.0
+        if fed is not None and is_inexact(fed):
             # What is left of a sum that cancels is noise, in proportion to its terms.
-            noise = 64 * min(unit, EPSILON["float32"]) * _norm(fed) if fed is not None else 0.0
-            error = _error(expected, found, noise) if is_inexact(found) else math.inf
-        if error > least:
-            self.findings.append(
-                {"blame": blame, "error": min(error, 1e30), "clear": error > clear, "ambiguous": ambiguous}
-            )
-
-
-def _norm(array: np.ndarray) -> float:
-    return float(np.linalg.norm(widen(array)[np.isfinite(widen(array))])) if is_inexact(array) else 0.0
-
-
-def _error(expected: np.ndarray, found: np.ndarray, noise: float) -> float:
-    """The largest difference, as a share of the largest value."""
-    ours, theirs = widen(expected), widen(found)
-    alike = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-    gaps = np.abs(ours - theirs)[~alike]
-    if not np.isfinite(gaps).all():
-        return math.inf
-    if np.linalg.norm(gaps) <= noise:
-        return 0.0
-    # A mask's -1e30 is the same on both sides, and must not set the scale.
-    sizes = np.abs(ours[np.isfinite(ours) & (~alike | (np.abs(ours) < 1e9))])
-    return float(gaps.max() / sizes.max())
+            terms = rms_of(np.nan_to_num(widen(fed), posinf=0, neginf=0)) * math.sqrt(fed.size / max(found.size, 1))
+            noise = _CANCELLING_UNITS * min(unit, EPSILON["float32"]) * terms
+        for finding in repeats({_KEY: expected}, {_KEY: found}, self.floor, noise).wrong:
+            error = finding.error or _TOTAL  # integers and NaN have no figure
+            clear = error > min(_CLEAR_MULTIPLE * (finding.allowed or 0), _ALWAYS_CLEAR)
+            facts = {"error": error, "clear": clear, "ambiguous": ambiguous}
+            self.findings.append({"direction": blame.direction, "blame": str(blame.what), **facts})

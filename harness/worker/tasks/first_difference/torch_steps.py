@@ -18,7 +18,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from harness.worker.attempt import Attempt
 from harness.worker.backend import Program
 from harness.worker.tasks.first_difference.sites import Sites
-from harness.worker.tasks.first_difference.tape import Step, Tape
+from harness.worker.tasks.first_difference.tape import Blame, Tape, TapeStep
 from harness.worker.trees import named_leaves
 
 # What these return is no function of their inputs.
@@ -30,8 +30,8 @@ _AMBIGUOUS = ("svd", "eig", "qr", "lu_factor")
 class Origin:
     """The step that made a tensor, and those that have used it."""
 
-    step: Step | None
-    users: list[Step] = field(default_factory=list)
+    step: TapeStep | None
+    users: list[TapeStep] = field(default_factory=list)
 
 
 def follow(attempt: Attempt, tape: Tape) -> None:
@@ -142,25 +142,25 @@ class Follower(TorchFunctionMode):  # type: ignore[misc]
         finally:
             self._listening = before
 
-    def _arrive(self, step: Step, index: int, tensor: Any, otherwise: str) -> Origin:
+    def _arrive(self, step: TapeStep, index: int, tensor: Any, otherwise: str) -> Origin:
         origin: Origin = self._origins.setdefault(tensor, Origin(None))
         maker = origin.step
         self._meet(step, f"in{index}", tensor, str(maker) if maker and not maker.shared else otherwise)
         return origin
 
-    def _meet(self, step: Step, slot: str, tensor: Any, blame: str | None, fed: Any = None) -> None:
+    def _meet(self, step: TapeStep, slot: str, tensor: Any, blame: str | None, fed: Any = None) -> None:
         tangent = forward_ad.unpack_dual(tensor).tangent
         for direction, value in (("forward", tensor), ("forward-mode derivative", tangent)):
             if value is None:
                 continue
-            said = blame and f"{direction} of {blame}"
+            said = Blame(direction, blame) if blame else None
             expected = self.tape.meet(step, slot + direction, self._array(value), said, fed)
             if expected is not None:
                 # In place, which keeps its layout, its views and its place in the graph.
                 with suppress(RuntimeError):  # an expanded view cannot be written to
                     value.data.copy_(self.backend.upload(expected))
 
-    def _watch_backward(self, step: Step, edges: dict[Any, int], inputs: list[Any], outputs: list[Any]) -> None:
+    def _watch_backward(self, step: TapeStep, edges: dict[Any, int], inputs: list[Any], outputs: list[Any]) -> None:
         """Compare the gradients that reach the step's own nodes of the graph, and those that leave them."""
         made = [tensor for tensor in outputs if tensor.grad_fn is not None and _edge(tensor) not in edges]
         arrived: dict[str, np.ndarray] = {}
@@ -182,9 +182,9 @@ class Follower(TorchFunctionMode):  # type: ignore[misc]
             if leaving:
                 node.register_hook(self._leaving(step, leaving, arrived))
 
-    def _leaving(self, step: Step, inputs: dict[int, int], arrived: dict[str, np.ndarray]) -> Any:
+    def _leaving(self, step: TapeStep, inputs: dict[int, int], arrived: dict[str, np.ndarray]) -> Any:
         def hook(gradients: Any, _: Any) -> Any:
-            blame, fed = f"backward of {step}", arrived.get("gradient")
+            blame, fed = Blame("backward", step), arrived.get("gradient")
             return tuple(
                 self._forced(step, f"leaving{inputs[at]}", gradient, blame, fed) if at in inputs else gradient
                 for at, gradient in enumerate(gradients)
@@ -193,12 +193,12 @@ class Follower(TorchFunctionMode):  # type: ignore[misc]
         return hook
 
     def _watch_gradient(
-        self, step: Step, slot: str, tensor: Any, origin: Origin, arrived: dict[str, np.ndarray] | None = None
+        self, step: TapeStep, slot: str, tensor: Any, origin: Origin, arrived: dict[str, np.ndarray] | None = None
     ) -> None:
         def checked(gradient: Any) -> Any:
             # Shared users have been checked already, so another is the likelier cause.
             users = [user for user in origin.users if not user.shared] or origin.users
-            blame = f"backward of {users[-1] if users else f'what follows {step}'}"
+            blame = Blame("backward", users[-1] if users else f"what follows {step}")
             if arrived is not None and _tensors(gradient):
                 arrived["gradient"] = self._array(gradient)
             return self._forced(step, slot, gradient, blame, None)
@@ -209,7 +209,7 @@ class Follower(TorchFunctionMode):  # type: ignore[misc]
         else:
             tensor.grad_fn.register_prehook(lambda g: (*g[:number], checked(g[number]), *g[number + 1 :]))
 
-    def _forced(self, step: Step, slot: str, gradient: Any, blame: str, fed: Any) -> Any:
+    def _forced(self, step: TapeStep, slot: str, gradient: Any, blame: Blame, fed: Any) -> Any:
         with self._hearing(False):
             expected = self.tape.meet(step, slot, self._array(gradient), blame, fed) if _tensors(gradient) else None
             if expected is None:
@@ -219,7 +219,7 @@ class Follower(TorchFunctionMode):  # type: ignore[misc]
             return forced
 
     def _array(self, tensor: Any) -> np.ndarray:
-        return self.backend.download(tensor)
+        return np.array(self.backend.download(tensor))
 
 
 def _tensors(tree: Any) -> list[Any]:

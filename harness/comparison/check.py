@@ -1,0 +1,66 @@
+"""Holds a candidate against a reference. It asks them for as few further runs as decide the matter."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from harness.comparison.draws import despite_other_draws
+from harness.comparison.dtypes import is_inexact, widen
+from harness.comparison.finding import Comparison, with_notes
+from harness.comparison.keys import Kind, Results
+from harness.comparison.screen import first_look, is_zero, repeats, within_tolerance
+from harness.comparison.sides import Sides
+from harness.comparison.spool import stretches
+from harness.comparison.strict import strictly
+from harness.comparison.subject import Subject, Terms
+from harness.comparison.tf32 import TF32_EPSILON, allowing_for_tf32
+from harness.comparison.updates import with_updates_checked
+
+
+@np.errstate(all="ignore")
+def check(reference: Subject, candidate: Subject, terms: Terms | None = None) -> Comparison:
+    sides = Sides.of(reference, candidate, terms or Terms())
+    if sides.terms.other_draws and not (rough := _roughly(sides, TF32_EPSILON)).ok:
+        return despite_other_draws(sides, rough)
+    comparison = _roughly(sides, 0.0) if sides.terms.tolerance else _automatically(sides)
+    return _with_shown(comparison, sides.expected)
+
+
+@np.errstate(all="ignore")
+def check_repeat(first: Subject, later: Subject, terms: Terms) -> Comparison:
+    """For two runs on one target, neither of which is the truth."""
+    sides = Sides.of(first, later, terms)
+    # TF32 turns the reordering of a sum into a difference of its own size.
+    return _with_shown(_roughly(sides, TF32_EPSILON if terms.tf32 == "allowed" else 0.0), sides.expected)
+
+
+def _automatically(sides: Sides) -> Comparison:
+    findings, pairs = first_look(sides.expected, sides.actual, sides.floor)
+    if not pairs:
+        comparison = with_notes(findings.values())
+    elif (with_tf32 := allowing_for_tf32(sides, findings, pairs)) is not None:
+        comparison = with_tf32
+    else:
+        comparison = strictly(sides, findings, pairs)
+    has_steps = sides.terms.start and not sides.terms.accepted_rounding
+    return with_updates_checked(sides, comparison) if has_steps and comparison.ok else comparison
+
+
+def _roughly(sides: Sides, floor: float) -> Comparison:
+    """With no further run: by the case's tolerance, or else by the results' types."""
+    if sides.terms.tolerance:
+        return within_tolerance(sides.expected, sides.actual, *sides.terms.tolerance)
+    return repeats(sides.expected, sides.actual, max(sides.floor, floor))
+
+
+def _with_shown(comparison: Comparison, expected: Results) -> Comparison:
+    """Beside unchecked results, zeros show nothing, nor a count of steps, nor a bias's gradient behind a NaN."""
+    if all(finding.checked for finding in comparison.findings):
+        return comparison
+    outputs = [array for key, array in expected.items() if key.kind is Kind.OUTPUT]
+    all_nan = outputs and all(a.size and np.isnan(widen(part)).all() for a in outputs for (part,) in stretches(a))
+    checked = [finding.key for finding in comparison.findings if finding.checked and finding.key in expected]
+    telling = (expected[key] for key in checked if is_inexact(expected[key]) or key.kind is not Kind.STATE)
+    return replace(comparison, shown=not all_nan and not all(map(is_zero, telling)))

@@ -1,0 +1,71 @@
+"""What `check` compares, the ways in which it may ask for more, and the terms that it holds them to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+from harness.comparison.dtypes import Arrays
+from harness.comparison.keys import Results
+
+
+class Variation(NamedTuple):
+    """A way to evaluate a subject again."""
+
+    float64: bool = False
+    # Move every input, weight and cotangent by up to this many units of its type's rounding, or of `floor` where that
+    # is coarser. The same seed with the opposite sign moves each the opposite way.
+    units: float = 0.0
+    floor: float = 0.0
+    seed: int = 0
+    tf32_off: bool = False
+    # Nothing is changed: this tells an evaluation from the earlier ones.
+    repeat: int = 0
+    forward_only: bool = False
+    # In place of results, the tables that `slopes` judges.
+    slopes: bool = False
+
+    @property
+    def purpose(self) -> str:
+        parts = {"float64": self.float64, "nudged": self.units, "tf32 off": self.tf32_off}
+        named = ", ".join(name for name, present in parts.items() if present)
+        return "finite differences" if self.slopes else named or "again"
+
+
+PLAIN = Variation()
+FLOAT64 = Variation(float64=True)
+TF32_OFF = Variation(tf32_off=True)
+
+
+class Subject(Protocol):
+    """Something that can be evaluated: a case on a target, or results that are already in hand."""
+
+    def evaluate(self, variation: Variation) -> Results | None:
+        """None where this variation cannot be made, or fails. Asking twice gives the same results."""
+
+
+@dataclass(frozen=True)
+class Recorded:
+    results: Mapping[Variation, Results]
+
+    def evaluate(self, variation: Variation) -> Results | None:
+        return self.results.get(variation)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a comparison must know beside the results."""
+
+    # The rounding that `precision:` accepts, where that is coarser than float32's.
+    accepted_rounding: float = 0.0
+    # rtol and atol, in place of the automatic rule.
+    tolerance: tuple[float, float] | None = None
+    # Whether the candidate may have used TF32, and what that counts as.
+    tf32: Literal["absent", "allowed", "refused"] = "absent"
+    # The inputs and weights, by name.
+    start: Arrays = field(default_factory=dict)
+    # The results' own types say how finely they were computed, whatever the inputs' are.
+    trust_types: bool = False
+    # The two sides drew other random numbers.
+    other_draws: bool = False

@@ -1,0 +1,229 @@
+"""What an exported script does. This source goes into it, with all that it uses of the worker and the comparison."""
+
+from __future__ import annotations
+
+import faulthandler
+import multiprocessing
+import os
+import pickle
+import shutil
+import signal
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from harness.comparison.check import check, check_repeat
+from harness.comparison.dtypes import Arrays
+from harness.comparison.finding import Comparison
+from harness.comparison.keys import Results
+from harness.comparison.slopes import check_slopes
+from harness.comparison.subject import PLAIN, Terms, Variation
+from harness.engine.caches import StagedCache, cache_variables
+from harness.worker.attempt import Attempt
+from harness.worker.backend import Backend
+from harness.worker.job import Job
+from harness.worker.script import run_script
+
+Task = Callable[[Attempt], None]
+
+
+@dataclass
+class Reply:
+    results: Results = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    # What the first run made for all later ones: the names of the weights, and those and the prepared inputs.
+    setup: tuple[list[str], Arrays] | None = None
+    phase: str = "build"
+    # The last line of an error, and its traceback.
+    error: str = ""
+    trace: str = ""
+
+
+@dataclass
+class Stage:
+    """What all runs share."""
+
+    perform: Callable[[Job, Arrays, Reply], None]
+    job: Job
+    arrays: Arrays
+    timeout: float | None = None
+    # Each run is made twice in its process, for a failure that needs a used one.
+    warm: bool = False
+    cache: StagedCache | None = None
+
+
+def unpack_files(files: dict[str, bytes], scratch: str) -> None:
+    for name, content in files.items():
+        path = Path(scratch, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        path.chmod(0o700)
+
+
+def through(backend: Backend, slopes: Task | None = None) -> Callable[[Job, Arrays, Reply], None]:
+    def perform(job: Job, arrays: Arrays, reply: Reply) -> None:
+        def listen(event: dict[str, Any], made: Arrays) -> None:
+            reply.phase = event.get("phase", reply.phase)
+            reply.setup = (event["weights"], made) if "weights" in event else reply.setup
+
+        cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", "")
+        backend.start(job.device, cache or job.scratch, bool(cache))
+        attempt = Attempt(backend, job, arrays, listen)
+        try:
+            attempt.perform(slopes if job.task else None)
+        finally:
+            reply.results, reply.details = attempt.results, attempt.details
+
+    return perform
+
+
+def as_command(job: Job, arrays: Arrays, reply: Reply) -> None:
+    if job.float64 or job.nudge_units:
+        raise ValueError("a program chooses its own numbers")
+    os.environ.update({"JAX_PLATFORMS": "cpu"} if job.device == "cpu" else {})
+    reply.results = run_script(job, arrays)
+
+
+class ForkedRun:
+    """One attempt in a process of its own, since a CUDA fault spoils its process and the CPU side must see no GPU."""
+
+    def __init__(self, stage: Stage, role: str, device: str, **changes: Any) -> None:
+        self.stage, self.role, self.forward_only = stage, role, False
+        self._changes = {"role": role, "device": device, **changes}
+        self._variations: dict[Variation, Results | None] = {}
+        self._wait = self._start(self._job())
+        self._reply: Reply | None = None
+
+    def reply(self) -> Reply:
+        stage = self.stage
+        while self._reply is None:
+            self._reply = reply = self._wait()
+            if reply.setup and not stage.job.prepared:
+                stage.job = replace(stage.job, prepared=True, weights=reply.setup[0])
+                stage.arrays = {**stage.arrays, **reply.setup[1]}
+            if constants := reply.details.get("constants"):
+                stage.job = replace(stage.job, constants=constants)
+                self._wait, self._reply = self._start(self._job()), None
+        return self._reply
+
+    def must_return(self) -> None:
+        if self.reply().error:
+            sys.exit(self.reply().trace)
+
+    def evaluate(self, variation: Variation) -> Results | None:
+        plain = self.reply().results
+        if variation == PLAIN:
+            return {key: array for key, array in plain.items() if not (self.forward_only and key.is_gradient)}
+        if variation not in self._variations:
+            reply = self._start(self._job().varied(variation._replace(forward_only=self.forward_only), plain))()
+            self._variations[variation] = None if reply.error else reply.results
+        return self._variations[variation]
+
+    def _job(self) -> Job:
+        job = replace(self.stage.job, **self._changes)
+        return job if self.role == "reference" else replace(job, constants=job.constants or [])
+
+    def _start(self, job: Job) -> Callable[[], Reply]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+
+        def wait() -> Reply:
+            process.join()
+            with file:
+                status = process.exitcode or 0
+                if status < 0:
+                    sys.exit(f"the {job.role} was killed by {signal.Signals(-status).name}")
+                if status or not file.seek(0, os.SEEK_END):
+                    sys.exit(f"the {job.role} exited with status {status}, and gave no result")
+                file.seek(0)
+                reply: Reply = pickle.load(file)
+            return reply
+
+        process = multiprocessing.get_context("fork").Process(target=self._work, args=(job, file))
+        process.start()
+        return wait
+
+    def _work(self, job: Job, file: Any) -> None:
+        faulthandler.enable()
+        stage, reply = self.stage, Reply()
+        if job.device == "cpu":
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        if stage.cache and self.role == "candidate":
+            os.environ.update(cache_variables(stage.cache.live, everything=True))
+        if stage.timeout:
+            faulthandler.dump_traceback_later(stage.timeout, exit=True)
+        try:
+            for _ in range(1 + stage.warm):
+                stage.perform(job, stage.arrays, reply)
+        except Exception as error:
+            reply.error, reply.trace = f"{type(error).__name__}: {error}", traceback.format_exc()
+        pickle.dump(reply, file)
+        file.flush()
+
+
+def runs_of(stage: Stage, role: str, device: str, count: int = 1) -> Iterator[ForkedRun]:
+    """More than one for a failure that comes and goes."""
+    return (ForkedRun(stage, role, device) for _ in range(count))
+
+
+def runs_on_cache(
+    stage: Stage, role: str, device: str, count: int, state: str, damage: Any, files: str
+) -> Iterator[ForkedRun]:
+    """Each finds the kernel cache in this `state`."""
+    for _ in range(count):
+        shutil.rmtree(Path(stage.job.scratch, "kernel-cache"), ignore_errors=True)
+        stage.cache = StagedCache(Path(stage.job.scratch, "kernel-cache"))
+        if state in ("warm", "corrupt"):
+            ForkedRun(stage, role, device).reply()
+        if state == "corrupt":
+            stage.cache.damage(damage, files)
+        if state == "shared":
+            yield from [ForkedRun(stage, role, device) for _ in range(3)]
+        yield ForkedRun(stage, role, device)
+
+
+def raises(run: ForkedRun) -> bool:
+    print(run.reply().trace or f"the {run.role} ran", file=sys.stderr if run.reply().error else sys.stdout, flush=True)
+    return bool(run.reply().error)
+
+
+def fails_to_refuse(run: ForkedRun, faults: list[str], phase: str) -> bool:
+    """An ordinary error in this `phase` is the right answer to the input. One that holds a text of `faults` is not."""
+    reply = run.reply()
+    if any(text in reply.error for text in faults):
+        return raises(run)
+    refused = bool(reply.error) and (phase == "gradient" or reply.phase != "gradient")
+    did = (
+        f"refused the input, as it should: {reply.error}"
+        if refused
+        else "returned a result for an input that it must refuse"
+    )
+    print(f"the {run.role} {did}")
+    return not refused
+
+
+def differs(reference: ForkedRun, run: ForkedRun, terms: Terms, names: list[str]) -> bool:
+    """`names` are the results that were seen to differ, if any were."""
+    for side in (reference, run):
+        if not (names and side.reply().phase == "gradient"):  # a gradient's error hides no wrong output
+            side.must_return()
+    reference.forward_only = run.forward_only = bool(reference.reply().error or run.reply().error)
+    draws = [side.reply().details.get("draws") for side in (reference, run)]
+    terms = replace(terms, start=run.stage.arrays, other_draws=all(draws) and draws[0] != draws[1])
+    return _tell((check_repeat if reference.role == "candidate" else check)(reference, run, terms), names)
+
+
+def has_wrong_slopes(run: ForkedRun, names: list[str]) -> bool:
+    run.must_return()
+    return _tell(check_slopes(run), names)
+
+
+def _tell(comparison: Comparison, names: list[str]) -> bool:
+    wrong = [finding for finding in comparison.wrong if not names or str(finding.key) in names]
+    for finding in wrong:
+        told = "{differing} of {size} elements differ; worst at {index}: expected {reference}, found {candidate}"
+        print(f"{finding.key}: {finding.problem or told.format(size=finding.size, **finding.figures)}")
+    return bool(wrong)

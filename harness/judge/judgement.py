@@ -1,0 +1,161 @@
+"""From the attempts of one run to its failures, and whom each blames."""
+
+from dataclasses import dataclass, field, replace
+
+from harness.case.schema import Spec
+from harness.comparison.check import check, check_repeat
+from harness.comparison.dtypes import Arrays
+from harness.comparison.finding import Comparison
+from harness.comparison.pair import floor_for
+from harness.comparison.slopes import check_slopes
+from harness.comparison.subject import Terms
+from harness.judge.errors import error_failures, refusal_failures
+from harness.judge.failures import Tagger
+from harness.judge.result import Failure
+from harness.judge.signature import gist
+from harness.judge.subject import CaseSubject
+from harness.notes import Code, Note
+from harness.words import FailureRole
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The attempts of one run."""
+
+    # For `reference: false`, the candidate's own first run.
+    reference: CaseSubject
+    # None where there is no GPU.
+    candidate: CaseSubject | None
+    # For a compiled case: the reference, uncompiled.
+    eager: CaseSubject | None = None
+
+    def blamed_by(self, failure: Failure) -> CaseSubject:
+        return self.candidate if self.candidate and failure.role != "reference" else self.reference
+
+
+@dataclass(frozen=True)
+class Judgement:
+    lineup: Lineup
+    failures: list[Failure] = field(default_factory=list)
+    comparison: Comparison = field(default_factory=Comparison)
+    notes: list[Note] = field(default_factory=list)
+    # Whether a clean run proves anything.
+    shown: bool = True
+    # The two that `comparison` holds against each other.
+    compared: tuple[CaseSubject, CaseSubject] | None = None
+
+
+def terms_of(spec: Spec, start: Arrays, has_tf32: bool) -> Terms:
+    """`start` holds the inputs and the weights."""
+    return Terms(
+        accepted_rounding=floor_for(spec.precision),
+        tolerance=(spec.tolerance.rtol, spec.tolerance.atol) if spec.tolerance else None,
+        tf32="absent" if not has_tf32 else "refused" if spec.precision == "float32" else "allowed",
+        start=start,
+        trust_types=spec.library == "script",
+    )
+
+
+def judge_run(spec: Spec, tagger: Tagger, start: Arrays, lineup: Lineup) -> Judgement:
+    reference, candidate = lineup.reference if spec.reference else None, lineup.candidate
+    if reference and spec.reference == "raises":
+        failures, notes = refusal_failures(tagger, reference, candidate)
+        judgement = Judgement(lineup, failures, notes=notes)
+    elif errors := error_failures(tagger, reference, candidate):
+        # A gradient's error, known or not, must not hide a wrong output.
+        both = reference and candidate and reference.outcome.passed_forward and candidate.outcome.passed_forward
+        found = _against_reference(spec, tagger, start, lineup) if both else Judgement(lineup)
+        judgement = replace(found, failures=[*errors, *found.failures], notes=found.notes if found.failures else [])
+    else:
+        judgement = (_against_reference if reference else _against_itself)(spec, tagger, start, lineup)
+    notes = [*judgement.notes, *(note for side in (reference, candidate) if side for note in side.outcome.notes)]
+    if any(finding.key.is_gradient for finding in judgement.comparison.findings):
+        notes = [note for note in notes if note.code is not Code.NO_GRADIENT]
+    return replace(judgement, notes=notes, shown=judgement.shown and candidate is not None)
+
+
+def _against_itself(spec: Spec, tagger: Tagger, start: Arrays, lineup: Lineup) -> Judgement:
+    """`reference: false`: it must run cleanly, and give the same answer each time."""
+    first, later = lineup.reference, lineup.candidate
+    assert later
+    found = _of(spec, lineup, (first, later), check_repeat(first, later, terms_of(spec, start, later.device == "gpu")))
+    if not found.comparison.ok:
+        _name_sides(found.comparison, "first run", "later run")
+        what = "between two runs of the candidate"
+        return replace(found, failures=[tagger.mismatch(found.comparison, "candidate", later.device, what)])
+    alone = Judgement(lineup, notes=[Code.NO_REFERENCE.note(), *found.notes], shown=found.shown)
+    return _with_slopes(spec, tagger, alone, later, "candidate")
+
+
+def _against_reference(spec: Spec, tagger: Tagger, start: Arrays, lineup: Lineup) -> Judgement:
+    reference, candidate = lineup.reference, lineup.candidate
+    eager = lineup.eager if lineup.eager and lineup.eager.outcome.returned else None
+    truth = eager or reference
+
+    def held_against_truth(subject: CaseSubject) -> Judgement:
+        # Where either stopped in its gradient, the forward results alone are compared.
+        forward_only = not (truth.outcome.returned and subject.outcome.returned)
+        pair = replace(truth, forward_only=forward_only), replace(subject, forward_only=forward_only)
+        draws = [side.outcome.details.get("draws") for side in pair]
+        terms = replace(terms_of(spec, start, subject.has_tf32), other_draws=all(draws) and draws[0] != draws[1])
+        return _of(spec, lineup, pair, check(*pair, terms))
+
+    on_cpu = held_against_truth(reference) if eager else Judgement(lineup)
+    found, failures = held_against_truth(candidate) if candidate else on_cpu, []
+    if not on_cpu.comparison.ok:
+        both = candidate if not found.comparison.ok else None
+        found = found if both else on_cpu
+        _name_sides(found.comparison, "eager", "compiled")
+        role: FailureRole = "both" if both else "reference"
+        failures = [tagger.mismatch(found.comparison, role, (both or reference).device, "between compiled and eager")]
+    elif candidate and not found.comparison.ok:
+        blamed = reference if found.comparison.blames_reference else candidate
+        failures = [tagger.mismatch(found.comparison, blamed.role, blamed.device)]
+    notes = [Code.NO_EAGER.note(gist(lineup.eager.outcome.message)[:200])] if lineup.eager and not eager else []
+    found = replace(found, failures=failures, notes=[*found.notes, *notes])
+    if not truth.outcome.returned:
+        return found
+    # Even beside another failure, which may be known and must not hide this one.
+    differs = any(finding.key.is_gradient for finding in found.comparison.wrong)
+    shared = candidate and candidate.outcome.returned and not differs
+    return _with_slopes(spec, tagger, found, truth, "both" if shared else "reference")
+
+
+def _of(spec: Spec, lineup: Lineup, pair: tuple[CaseSubject, CaseSubject], comparison: Comparison) -> Judgement:
+    if spec.library == "script" and not comparison.findings:
+        return Judgement(lineup, notes=[Code.NO_RESULTS.note()])
+    return Judgement(lineup, [], comparison, comparison.notes, comparison.shown, pair)
+
+
+def _with_slopes(spec: Spec, tagger: Tagger, found: Judgement, subject: CaseSubject, role: FailureRole) -> Judgement:
+    slopes = _slopes_of(spec, subject)
+    if slopes.ok:
+        return replace(found, notes=[*found.notes, *slopes.notes])
+    device = "cpu" if role == "reference" else (found.lineup.candidate or subject).device
+    failure = tagger.mismatch(slopes, role, device, "from float64 finite differences")
+    findings = {finding.key: finding for finding in found.comparison.findings}
+    findings |= {each.key: each for each in slopes.wrong if each.key not in findings or findings[each.key].ok}
+    return replace(found, failures=[*found.failures, failure], comparison=Comparison(list(findings.values())))
+
+
+def _slopes_of(spec: Spec, subject: CaseSubject) -> Comparison:
+    """Empty where no check against finite differences is called for."""
+    gradient, reason = spec.gradient, ""
+    if gradient is None or spec.library == "script":
+        return Comparison()
+    if spec.library == "cupy":
+        if gradient.mode != "reverse" or not subject.outcome.details.get("has_vjp"):
+            return Comparison()  # its gradient is finite differences already
+        if subject.role == "candidate" and not gradient.check:
+            # A kernel written for float32 would read float64 arrays as nonsense.
+            reason = "`vjp` has no CPU form; `check: true` checks it on the GPU"
+    elif not gradient.check:
+        return Comparison()
+    if any(note.code is Code.OWN_BACKWARD for note in subject.outcome.notes):
+        reason = "only the model knows of what its own backward pass is the gradient"
+    return Comparison([], [Code.GRADIENT_UNCHECKED.note(reason)]) if reason else check_slopes(subject)
+
+
+def _name_sides(comparison: Comparison, *names: str) -> None:
+    for finding in comparison.findings:
+        finding.figures["sides"] = list(names)
