@@ -75,8 +75,9 @@ def test_only_tensors_that_ask_for_a_gradient_get_one():
     def loss(x, weights, target=None):
         return torch.nn.functional.cross_entropy(x, x.new_zeros(4).long() if target is None else target, weights)
     assert names(loss, x, weights) == {"output", "grad.x"}
+    assert names(loss, x.detach(), weights) == {"output", "grad.x"}
     with pytest.raises(AssertionError, match="hint: .*wrt"):
-        names(loss, x.detach(), weights)
+        harness.assert_parity(loss, x.detach(), weights, gradient={"wrt": ["x", "weights"]})
 
 def test_an_optimiser_finds_the_gradients_that_its_caller_took():
     layer = torch.nn.Linear(3, 2)

@@ -33,7 +33,10 @@ class Tagger:
             cause = tags.line or next(iter(printed[-1:] or last), None)
             message = f"{cause.strip()[:2000]}\n{message}" if cause and cause.strip() not in message else message
         if outcome.output.strip():
-            trace += f"\nThe process printed:\n{outcome.output[-_SHOWN_OUTPUT:]}"
+            # A crash prints its cause and its newest frame first, and may go on for many more.
+            fatal = outcome.output.rfind("Fatal Python error") if outcome.ending == "crashed" else -1
+            start = max(0, fatal - _SHOWN_OUTPUT // 4) if fatal >= 0 else -_SHOWN_OUTPUT
+            trace += f"\nThe process printed:\n{outcome.output[start:][:_SHOWN_OUTPUT]}"
         frames = [line for file, line in _FRAME.findall(outcome.trace) if file == self.code_file]
         # Python prints the newest frame last, and its fault handler first.
         frames = frames[-1:] or [line for file, line in _FRAME.findall(outcome.output) if file == self.code_file]

@@ -160,7 +160,8 @@ def _steps(case: Case, result: Result, device: Device) -> list[str]:
     if cache := spec.cache:
         state = ", ".join(map(literal, (cache.state, cache.damage, cache.files)))
         runs = f"runs_on_cache(stage, {failing}, {_repeats(case, result)}, {state})"
-    return [*first, f"for run in {runs}:", f"    if {test}:", "        return 1", 'print("no failure")', "return 0"]
+    steps = [*first, f"for run in {runs}:", f"    if {test}:", "        return 1"]
+    return ["with stage.runs:", *(f"    {step}" for step in steps), 'print("no failure")', "return 0"]
 
 
 def _differing(record: Any, usual: Any) -> dict[str, Any]:

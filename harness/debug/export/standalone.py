@@ -5,13 +5,12 @@ from __future__ import annotations
 import faulthandler
 import multiprocessing
 import os
-import pickle
 import shutil
 import signal
 import sys
-import tempfile
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -54,6 +53,8 @@ class Stage:
     # Each run is made twice in its process, for a failure that needs a used one.
     warm: bool = False
     cache: StagedCache | None = None
+    # Ends the processes.
+    runs: ExitStack = field(default_factory=ExitStack)
 
 
 def unpack_files(files: dict[str, bytes], scratch: str) -> None:
@@ -65,13 +66,16 @@ def unpack_files(files: dict[str, bytes], scratch: str) -> None:
 
 
 def through(backend: Backend, slopes: Task | None = None) -> Callable[[Job, Arrays, Reply], None]:
+    started: list[object] = []
+
     def perform(job: Job, arrays: Arrays, reply: Reply) -> None:
         def listen(event: dict[str, Any], made: Arrays) -> None:
             reply.phase = event.get("phase", reply.phase)
             reply.setup = (event["weights"], made) if "weights" in event else reply.setup
 
-        cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", "")
-        backend.start(job.device, cache or job.scratch, bool(cache))
+        if not started:
+            cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", "")
+            started.append(backend.start(job.device, cache or job.scratch, bool(cache)))
         attempt = Attempt(backend, job, arrays, listen)
         try:
             attempt.perform(slopes if job.task else None)
@@ -95,6 +99,8 @@ class ForkedRun:
         self.stage, self.role, self.forward_only = stage, role, False
         self._changes = {"role": role, "device": device, **changes}
         self._variations: dict[Variation, Results | None] = {}
+        self._process: Any = None
+        stage.runs.callback(self.close)
         self._wait = self._start(self._job())
         self._reply: Reply | None = None
 
@@ -128,45 +134,59 @@ class ForkedRun:
         return job if self.role == "reference" else replace(job, constants=job.constants or [])
 
     def _start(self, job: Job) -> Callable[[], Reply]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
+        """Variations go to the same process, until one fails."""
+        if self._process is None:
+            self._channel, far = multiprocessing.Pipe()
+            self._process = multiprocessing.get_context("fork").Process(target=self._serve, args=(far, job.device))
+            self._process.start()
+            far.close()
+        self._channel.send((job, self.stage.arrays))
+        return self._receive
 
-        def wait() -> Reply:
+    def _receive(self) -> Reply:
+        try:
+            reply: Reply = self._channel.recv()
+        except (EOFError, ConnectionError):
+            self._process.join()
+            if (status := self._process.exitcode) < 0:
+                sys.exit(f"the {self.role} was killed by {signal.Signals(-status).name}")
+            sys.exit(f"the {self.role} exited with status {status}, and gave no result")
+        if reply.error:
+            self.close()
+        return reply
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
             process.join()
-            with file:
-                status = process.exitcode or 0
-                if status < 0:
-                    sys.exit(f"the {job.role} was killed by {signal.Signals(-status).name}")
-                if status or not file.seek(0, os.SEEK_END):
-                    sys.exit(f"the {job.role} exited with status {status}, and gave no result")
-                file.seek(0)
-                reply: Reply = pickle.load(file)
-            return reply
 
-        process = multiprocessing.get_context("fork").Process(target=self._work, args=(job, file))
-        process.start()
-        return wait
-
-    def _work(self, job: Job, file: Any) -> None:
+    def _serve(self, channel: Any, device: str) -> None:
         faulthandler.enable()
-        stage, reply = self.stage, Reply()
-        if job.device == "cpu":
+        stage = self.stage
+        if device == "cpu":
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         if stage.cache and self.role == "candidate":
             os.environ.update(cache_variables(stage.cache.live, everything=True))
-        if stage.timeout:
-            faulthandler.dump_traceback_later(stage.timeout, exit=True)
-        try:
-            for _ in range(1 + stage.warm):
-                stage.perform(job, stage.arrays, reply)
-        except Exception as error:
-            reply.error, reply.trace = f"{type(error).__name__}: {error}", traceback.format_exc()
-        pickle.dump(reply, file)
-        file.flush()
+        while True:
+            (job, arrays), reply = channel.recv(), Reply()
+            if stage.timeout:
+                faulthandler.dump_traceback_later(stage.timeout, exit=True)
+            try:
+                for _ in range(1 + stage.warm):
+                    stage.perform(job, arrays, reply)
+            except Exception as error:
+                reply.error, reply.trace = f"{type(error).__name__}: {error}", traceback.format_exc()
+            faulthandler.cancel_dump_traceback_later()
+            sys.stdout.flush()
+            channel.send(reply)
 
 
 def runs_of(stage: Stage, role: str, device: str, count: int = 1) -> Iterator[ForkedRun]:
     """More than one for a failure that comes and goes."""
-    return (ForkedRun(stage, role, device) for _ in range(count))
+    for _ in range(count):
+        with closing(ForkedRun(stage, role, device)) as run:
+            yield run
 
 
 def runs_on_cache(
@@ -177,12 +197,13 @@ def runs_on_cache(
         shutil.rmtree(Path(stage.job.scratch, "kernel-cache"), ignore_errors=True)
         stage.cache = StagedCache(Path(stage.job.scratch, "kernel-cache"))
         if state in ("warm", "corrupt"):
-            ForkedRun(stage, role, device).reply()
+            for run in runs_of(stage, role, device):
+                run.reply()
         if state == "corrupt":
             stage.cache.damage(damage, files)
         if state == "shared":
             yield from [ForkedRun(stage, role, device) for _ in range(3)]
-        yield ForkedRun(stage, role, device)
+        yield from runs_of(stage, role, device)
 
 
 def raises(run: ForkedRun) -> bool:

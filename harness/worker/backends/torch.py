@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import ctypes
 import os
 import re
 import sys
@@ -30,6 +31,7 @@ from harness.worker.code import check_options, model_syntax
 from harness.worker.job import CaseMistake, Job, PlacementError
 
 _SPARE_BYTES = 512 << 20
+_OPENMP_HARD_PAUSE = 2
 _SPENT_GRAPH = re.compile("backward through the graph a second time|modified by an inplace operation")
 _REENTRANT = re.compile(r"use_reentrant=True.*incompatible|Checkpointing is not compatible with \.grad")
 _NO_DERIVATIVE = re.compile(
@@ -144,8 +146,6 @@ class TorchBackend(Backend):
 
     @contextmanager
     def importing(self, own_device: bool) -> Iterator[None]:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # OpenMP's threads, once started, hang a fork
         # Asking NVML whether there is a GPU leaves CUDA unstarted. But all workers would inherit the answer.
         variables = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"} if own_device else {}
         added = variables.keys() - os.environ.keys()
@@ -153,9 +153,11 @@ class TorchBackend(Backend):
         try:
             yield
         finally:
-            torch.set_num_threads(threads)
             for name in added:
                 os.environ.pop(name, None)
+            # OpenMP's threads, if an import has started them, would hang a fork.
+            with suppress(AttributeError):  # a runtime older than OpenMP 5
+                ctypes.CDLL(torch._C.__file__).omp_pause_resource_all(_OPENMP_HARD_PAUSE)
 
     def reset(self) -> None:
         dynamo = sys.modules.get("torch._dynamo.convert_frame")
