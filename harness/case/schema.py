@@ -32,6 +32,7 @@ _INITS = ("normal", "uniform", "zeros", "ones", "arange")
 
 InitForm = Literal["normal", "uniform", "zeros", "ones", "arange"] | dict[Literal["normal", "uniform"], list[Any]]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
+OperationChecks = Literal["auto", "always", "never"]
 CacheState = Literal["cold", "warm", "shared", "corrupt"]
 
 
@@ -194,6 +195,9 @@ class Spec(Section):
     second_call: bool = Field(False, description="Judge the second call of the loaded model in every run")
     precision: Annotated[Precision, one_of(get_args(Precision), DTYPE_ALIASES)] = "auto"
     tolerance: Tolerance | None = Field(None, description="Rarely needed: replaces the automatic rule")
+    operations: Annotated[OperationChecks, one_of(get_args(OperationChecks))] = Field(
+        "auto", description="When each operation is checked on its own inputs"
+    )
     reference: Annotated[bool | Literal["raises"], BeforeValidator(_reference)] = True
     timeout: Annotated[Amount, Field(gt=0)] = Field(120.0, description="Seconds per attempt, start-up excluded")
     env: dict[VariableName, Text] = Field({}, description="In force before the library is imported")

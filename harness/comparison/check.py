@@ -10,6 +10,7 @@ from harness.comparison.draws import despite_other_draws
 from harness.comparison.dtypes import is_inexact, widen
 from harness.comparison.finding import Comparison, with_notes
 from harness.comparison.keys import Kind, Results
+from harness.comparison.operation import check_operation
 from harness.comparison.screen import first_look, is_zero, repeats, within_tolerance
 from harness.comparison.sides import Sides
 from harness.comparison.spool import stretches
@@ -21,6 +22,8 @@ from harness.comparison.updates import with_updates_checked
 
 @np.errstate(all="ignore")
 def check(reference: Subject, candidate: Subject, terms: Terms | None = None) -> Comparison:
+    if terms and terms.one_operation:
+        return check_operation(reference, candidate, terms)
     sides = Sides.of(reference, candidate, terms or Terms())
     if sides.terms.other_draws and not (rough := _roughly(sides, TF32_EPSILON)).ok:
         return despite_other_draws(sides, rough)

@@ -17,7 +17,7 @@ from harness.notes import Code, Note, listing
 
 Rule = Literal[
     "exact", "rounding", "referee", "dtype", "tolerance", "sensitivity", "tf32", "update", "structure",
-    "finite_differences",
+    "finite_differences", "varies",
 ]  # fmt: skip
 
 _FALL_BACKS: dict[Rule, Code] = {
@@ -52,6 +52,12 @@ class Finding:
     allowed: float | None = None
     # For a mismatch: where it is, and how large.
     figures: dict[str, Any] = field(default_factory=dict)
+    # NaN or infinity stands where the reference has none, or the reverse.
+    nonfinite: bool = False
+
+    def as_diff(self) -> dict[str, Any]:
+        own = {name: value for name, value in vars(self).items() if name not in ("key", "figures", "nonfinite")}
+        return {"name": str(self.key), "size": self.size, **own, **self.figures}
 
     @property
     def size(self) -> int:
@@ -83,6 +89,21 @@ class Comparison:
         """Some result was really checked: it had numbers, and zeros would not have passed for it."""
         return any(finding.checked for finding in self.findings)
 
+    @property
+    def symptom(self) -> Literal["values", "nonfinite", "structure", "varies", "update"]:
+        """Of a mismatch: the gravest among its results."""
+        rules = {finding.rule for finding in self.wrong}
+        if "structure" in rules:
+            return "structure"
+        if any(finding.nonfinite for finding in self.wrong):
+            return "nonfinite"
+        return "varies" if "varies" in rules else "update" if rules == {"update"} else "values"
+
+    @property
+    def resolution(self) -> float:
+        """Of a pass: the largest relative error that could have gone unnoticed in a result that was checked."""
+        return max((finding.allowed or 0.0 for finding in self.findings if finding.checked), default=0.0)
+
     def __bool__(self) -> bool:
         return self.ok
 
@@ -94,7 +115,8 @@ def finding_about(key: Key, array: np.ndarray, ok: bool, **fields: Any) -> Findi
 def finding_of(key: Key, pair: Pair, ruling: Ruling, exact: np.ndarray | None = None) -> Finding:
     finding = finding_about(key, pair.reference, ruling.ok, rule=ruling.rule)
     if pair.inexact:
-        finding.error = pair.relative(pair.difference)
+        finding.nonfinite = bool(pair.misplaced)
+        finding.error = None if pair.misplaced else pair.relative(pair.difference)
         if ruling.allowance is not None:
             finding.allowed = pair.relative(ruling.allowance)
             zeros_would_pass = bool((ruling.allowance[0] >= pair.scale[0]).all())

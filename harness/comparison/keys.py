@@ -19,6 +19,8 @@ class Kind(IntEnum):
     GRADIENT = 3
     # Finite differences along the directions that move equal elements apart.
     UNTIED_SLOPES = 4
+    # An input of a call that an operation check has found wrong.
+    CALL_INPUT = 5
 
 
 class Key(NamedTuple):
@@ -28,7 +30,7 @@ class Key(NamedTuple):
 
     @property
     def is_gradient(self) -> bool:
-        return self.kind >= Kind.FIRST_GRADIENT
+        return self.kind in (Kind.FIRST_GRADIENT, Kind.GRADIENT)
 
     def __str__(self) -> str:
         """Its name in reports and in `expect.diffs`."""

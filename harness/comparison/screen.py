@@ -115,6 +115,7 @@ def _by_tolerance(key: Key, pair: Pair, rtol: float, atol: float) -> Finding:
     else:
         zeros_fail = pair.count(lambda expected: np.abs(expected * 1.0) > allowed(expected), pair.reference)
         finding.checked &= bool(pair.finite and (zeros_fail or not pair.difference.any()))
+    finding.allowed = pair.relative(pair.measure(allowed, pair.reference)) if pair.inexact else None
     return finding
 
 

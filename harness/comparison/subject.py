@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
-from harness.comparison.dtypes import Arrays
+import numpy as np
+
+from harness.comparison.dtypes import EPSILON, Arrays, dtype_name
 from harness.comparison.keys import Results
 
 
@@ -25,10 +27,23 @@ class Variation(NamedTuple):
     forward_only: bool = False
     # In place of results, the tables that `slopes` judges.
     slopes: bool = False
+    # Equal elements and whole numbers are nudged too, each by itself. Only for a single operation.
+    ties_broken: bool = False
+    # Every operation's float result is moved by up to a unit of its rounding, by `seed`, and sums run in plain order.
+    jittered: bool = False
+    # Random numbers are made equal on all devices, or switched off.
+    same_draws: bool = False
+    # Added to the seed of the global generators while the model runs.
+    other_seed: int = 0
+
+    def size_for(self, array: np.ndarray) -> float:
+        """The share of itself by which an element may be moved."""
+        return self.units * max(EPSILON[dtype_name(array)], self.floor)
 
     @property
     def purpose(self) -> str:
         parts = {"float64": self.float64, "nudged": self.units, "tf32 off": self.tf32_off}
+        parts |= {"jittered": self.jittered, "same draws": self.same_draws, "other seed": self.other_seed}
         named = ", ".join(name for name, present in parts.items() if present)
         return "finite differences" if self.slopes else named or "again"
 
@@ -69,3 +84,7 @@ class Terms:
     trust_types: bool = False
     # The two sides drew other random numbers.
     other_draws: bool = False
+    # The subjects are one call of one operation.
+    one_operation: bool = False
+    # The candidate is the CPU too, so the reference at its own precision would only repeat it.
+    same_kernels: bool = False

@@ -33,8 +33,7 @@ def compare(reference: Any, candidate: Any, *, exact: Any = None, nudged: Any = 
 
 
 def diff_of(finding: Finding) -> Diff:
-    fields = {name: value for name, value in vars(finding).items() if name not in ("key", "figures")}
-    return Diff.model_validate({"name": str(finding.key), "size": finding.size, **fields, **finding.figures})
+    return Diff.model_validate(finding.as_diff())
 
 
 def _results(tree: Any) -> Results:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
 from pydantic_core import core_schema
 
 from harness.notes import Code, Note
-from harness.words import Change, Component, Device, FailureRole, Mode, Phase, Role, Verdict
+from harness.words import Change, Component, Device, FailureRole, Mode, Phase, Role, Symptom, Verdict
 
 # Strict JSON has no NaN, infinity or complex numbers, so those are written as text.
 Value = bool | int | float | str
@@ -32,6 +32,18 @@ class Failure(Record):
     location: str | None = None
     # For a mismatch: the results that differ.
     names: list[str] = Field(default_factory=list)
+    # For a wrong result.
+    symptom: Symptom | None = None
+    # The operator at fault as its library names it, its shapes, strides, types and options, the layer and line that
+    # called it, and the GPU kernels that it launched.
+    operation: str | None = None
+    call: str | None = None
+    place: str | None = None
+    kernels: list[str] = Field(default_factory=list)
+    # That call's own results, held against float64.
+    call_diffs: list["Diff"] = Field(default_factory=list)
+    # A case that makes that one call, relative to the report.
+    case: str | None = None
 
 
 class Diff(Record):
@@ -129,6 +141,13 @@ class CaseHistory(Record):
     runs: list[PastRun] = Field(default_factory=list)
 
 
+class Operations(Record):
+    """How many calls were checked on their own inputs, and the operators that could not be."""
+
+    checked: int = 0
+    unchecked: list[str] = Field(default_factory=list)
+
+
 class Result(Record):
     id: str
     verdict: Verdict
@@ -148,6 +167,10 @@ class Result(Record):
     predicted_known: bool = False
     change: Change | None = None
     diffs: list[Diff] = Field(default_factory=list)
+    # For a pass: the largest relative error that could have gone unnoticed, and whether that is over 5%.
+    resolution: float | None = None
+    weak: bool = False
+    operations: Operations | None = None
     flakiness: Flakiness = Field(default_factory=Flakiness)
     attempts: list[AttemptRecord] = Field(default_factory=list)
     seconds: float = 0.0

@@ -29,6 +29,11 @@ def gist(message: str, deciding_line: str | None = None) -> str:
     return text
 
 
+def refined(failure: Failure, **found: object) -> Failure:
+    """The failure with what has been found out since it was signed: its operation, component, symptom and the like."""
+    return failure.model_copy(update=found)
+
+
 def signed(failure: Failure, essence: str) -> Failure:
     """The failure with its signature. `essence` is its message's gist, or the names that differ."""
     tags = (failure.mode, failure.library, failure.component, failure.role, failure.device, failure.phase)

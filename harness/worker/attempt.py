@@ -64,10 +64,11 @@ class Attempt:
         """Tell the engine at once, so that it knows the phase of a crash or a hang."""
         self.send({"event": "phase", "phase": phase}, {})
 
-    def seed(self) -> None:
-        random.seed(self.job.seed)
-        np.random.seed(self.job.seed)
-        self.backend.seed(self.job.seed)
+    def seed(self, offset: int = 0) -> None:
+        seed = (self.job.seed + offset) % 2**32
+        random.seed(seed)
+        np.random.seed(seed)
+        self.backend.seed(seed)
 
     def build(self) -> Program:
         job = self.job
@@ -82,12 +83,17 @@ class Attempt:
         self._scope.enter_context(self.backend.precision(job, program.values))
         varied = job.float64 or job.nudge_units
         adjusted = {name: self._spool.keep(self.adjust(a)) if varied else a for name, a in program.values.items()}
-        return replace(program, values=adjusted, wrt=_wrt(job, program, adopted))
+        program = replace(program, values=adjusted, wrt=_wrt(job, program, adopted))
+        if job.same_draws:
+            program = self._scope.enter_context(self.backend.with_same_draws(program))
+        if job.jittered:
+            program = self._scope.enter_context(self.backend.with_jitter(program))
+        return program
 
     def run(self, program: Program) -> None:
         gradient, self.results = program.job.gradient, {}
         self.enter("forward")
-        self.seed()
+        self.seed(self.job.other_seed)
         run: Run = with_defaults(self.backend.bind(program), Run)
         outputs, weights = run.forward()
         self.backend.synchronize()

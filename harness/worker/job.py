@@ -51,6 +51,10 @@ class Job:
     nudge_units: float = 0.0
     nudge_floor: float = 0.0
     nudge_seed: int = 0
+    # As in `Variation`. The jitter's seed is `nudge_seed`.
+    jittered: bool = False
+    same_draws: bool = False
+    other_seed: int = 0
     # Names from the backend's `switches`.
     switches: list[str] = field(default_factory=list)
     # A module in `tasks/` to perform in place of a plain run, and what it needs to know.
@@ -69,6 +73,9 @@ class Job:
             nudge_units=variation.units,
             nudge_floor=variation.floor,
             nudge_seed=variation.seed,
+            jittered=variation.jittered,
+            same_draws=variation.same_draws,
+            other_seed=variation.other_seed,
             switches=[*self.switches, *(["tf32"] if variation.tf32_off else [])],
             task="finite_differences" if variation.slopes else None,
         )

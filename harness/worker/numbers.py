@@ -65,6 +65,15 @@ def nudged(values: np.ndarray, size: float, seed: int, dtype: str) -> np.ndarray
         return elementwise(move, values)
 
 
+def shaken(values: np.ndarray, size: float, seed: int, dtype: str) -> np.ndarray:
+    """As `nudged`, but each element moves by itself, whole numbers too."""
+    stream = np.random.RandomState([seed, values.size])
+    with np.errstate(over="ignore", invalid="ignore"):
+        return elementwise(
+            lambda part: narrow(widen(part) * (1 + size * stream.uniform(-1, 1, part.size)), dtype), values
+        )
+
+
 def usual_size(values: np.ndarray) -> float:
     sample = np.concatenate([widen(part[:: values.size // _SAMPLE | 1]) for (part,) in stretches(values)])
     return (float(np.median(np.abs(np.where(np.isfinite(sample), sample, 0)))) if sample.size else 0.0) or 1.0

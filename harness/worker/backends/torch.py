@@ -41,6 +41,7 @@ _NO_DERIVATIVE = re.compile(
 _INDEX_ON_HOST = re.compile(r"(indices|index)\w* to be on (the )?cpu", re.IGNORECASE)
 _TASKS = {
     "predict": "harness.worker.prediction.torch.predict",
+    "operations": "harness.worker.operations.torch",
     "first_difference": "harness.worker.tasks.first_difference.torch_steps",
 }
 

@@ -1,0 +1,110 @@
+"""The rule for a single operation. Its inputs are exact and rounding cannot grow in it, so float64 is its reference.
+
+Its allowance is a multiple of what nudging its inputs by one unit of rounding does to the float64 result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from harness.comparison.dtypes import EPSILON, dtype_name, is_inexact, narrow, widen
+from harness.comparison.finding import Comparison, Finding, Ruling, finding_of
+from harness.comparison.keys import Key, Results
+from harness.comparison.pair import RMS, Distance, Pair
+from harness.comparison.screen import first_look
+from harness.comparison.spool import elementwise
+from harness.comparison.subject import FLOAT64, PLAIN, TF32_OFF, Subject, Terms, Variation
+from harness.comparison.tf32 import TF32_EPSILON
+
+# Multiples of the noise. Healthy calls reach 1.2 in 16 bits and under TF32, where one last rounding is all their error,
+# and 61 in float32. A float64 call is held against another float64 algorithm, which may be the worse one.
+_COARSE_MULTIPLE, _FLOAT32_MULTIPLE, _FLOAT64_MULTIPLE = 4, 256, 2**16
+# Opposite nudges cross any step that is within reach. Several seeds are needed where the result is a single number.
+# The last ones move equal elements apart, which shows the noise of a sum whose terms cancel in pairs.
+_NUDGES = [(1, 1, False), (1, -1, False), (2, 1, False), (3, 1, True), (4, 1, True), (5, 1, True)]
+
+
+def check_operation(reference: Subject, candidate: Subject, terms: Terms) -> Comparison:
+    """Not `shown` where there is no float64 form."""
+    if reference.evaluate(FLOAT64) is None:
+        return Comparison(shown=False)
+    actual, floor = candidate.evaluate(PLAIN) or {}, terms.accepted_rounding
+    found = _against_float64(reference, actual, floor, terms, thorough=terms.tf32 == "absent")
+    if found.ok or terms.tf32 == "absent":
+        return found
+    without = candidate.evaluate(TF32_OFF)
+    if without and not (strict := _against_float64(reference, without, floor, terms)).ok:
+        return strict
+    return _against_float64(reference, actual, max(floor, TF32_EPSILON), terms)
+
+
+def _against_float64(
+    reference: Subject, actual: Results, floor: float, terms: Terms, thorough: bool = True
+) -> Comparison:
+    exact = reference.evaluate(FLOAT64) or {}
+    # After the first, a result that the devices lay out differently is a buffer for their own backward passes.
+    keys = [
+        key for index, key in enumerate(actual) if key in exact and (not index or exact[key].shape == actual[key].shape)
+    ]
+    expected = {key: _rounded(exact[key], actual[key]) for key in keys}
+    findings, pairs = first_look(expected, {key: actual[key] for key in keys}, floor)
+    for key, pair in pairs.items() if thorough else ():
+        findings[key] = _settle(key, pair, reference, floor, terms)
+    return Comparison(list(findings.values()))
+
+
+def _settle(key: Key, pair: Pair, reference: Subject, floor: float, terms: Terms) -> Finding:
+    exact = (reference.evaluate(FLOAT64) or {})[key]
+    fine = _FLOAT32_MULTIPLE if pair.epsilon == EPSILON["float32"] else _FLOAT64_MULTIPLE
+    multiple = _COARSE_MULTIPLE if pair.epsilon > EPSILON["float32"] else fine
+    noise, unmatched = pair.rounding / 2, _misplaced(pair, pair.reference) if pair.misplaced else None
+
+    def agrees() -> bool:
+        near = not pair.inexact or pair.within(pair.difference, multiple * noise)
+        return near and (unmatched is None or not unmatched.any())
+
+    for other, is_nudged in _other_answers(key, pair, reference, floor, terms) if not agrees() else ():
+        if unmatched is not None:
+            unmatched &= _misplaced(pair, other)
+        if pair.inexact:
+            # The CPU's own error counts in full only where the candidate shares it.
+            noise = np.maximum(noise, pair.distance(other, exact) * (1 if is_nudged else _COARSE_MULTIPLE / multiple))
+        if agrees():
+            break
+    allowance: Distance = multiple * noise
+    finding = finding_of(key, pair, Ruling(agrees(), "referee", allowance if pair.inexact else None), exact)
+    # A sum that cancels is known only to the rounding of its terms, so its resolution is relative to those.
+    terms_size = max(pair.scale[RMS], noise[RMS] / pair.epsilon) if pair.inexact else 0
+    return replace(finding, allowed=float(allowance[RMS] / terms_size)) if finding.ok and terms_size else finding
+
+
+def _other_answers(
+    key: Key, pair: Pair, reference: Subject, floor: float, terms: Terms
+) -> Iterator[tuple[np.ndarray, bool]]:
+    """Answers that are as right as the float64 one, and whether each comes from nudged inputs."""
+    nudges = _NUDGES if pair.inexact else [nudge for nudge in _NUDGES if not nudge[2]]
+    variations = [Variation(True, sign, floor, seed, ties_broken=broken) for seed, sign, broken in nudges]
+    # The CPU at the call's own precision shows what the operator means by a cast, an overflow or a long sum.
+    variations[1:1] = [] if terms.same_kernels else [PLAIN]
+    for variation in variations:
+        other = (reference.evaluate(variation) or {}).get(key)
+        if other is not None and pair.fits(other):
+            yield other, variation != PLAIN
+
+
+def _misplaced(pair: Pair, answer: np.ndarray) -> np.ndarray:
+    """Where the candidate has another integer, NaN or infinity than this answer."""
+
+    def marks(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+        expected, actual = widen(expected), widen(actual)
+        return pair.misplaced_in(expected, actual, np.isfinite(expected) & np.isfinite(actual))
+
+    return elementwise(marks, _rounded(answer, pair.candidate), pair.candidate)
+
+
+def _rounded(exact: np.ndarray, like: np.ndarray) -> np.ndarray:
+    alike = is_inexact(exact) and is_inexact(like) and (exact.dtype.kind == "c") == (like.dtype.kind == "c")
+    return narrow(widen(exact), dtype_name(like)) if alike and exact.dtype != like.dtype else exact

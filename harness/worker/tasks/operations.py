@@ -1,0 +1,42 @@
+"""Runs the model under watch. `details["operations"]` says what was checked and found, even after an error."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from harness.comparison.dtypes import Arrays
+from harness.comparison.keys import Key, Kind
+from harness.worker.attempt import Attempt
+from harness.worker.operations.checker import Checker
+
+
+def perform(attempt: Attempt) -> None:
+    job, library, send = attempt.job, attempt.backend.task_module("operations"), attempt.send
+    if library is None:
+        return
+    checker, ended_by = Checker(job.device == "gpu", **job.task_options), None
+
+    def following_phases(event: dict[str, Any], arrays: Arrays) -> None:
+        checker.phase = "gradient" if event.get("phase") == "gradient" else "forward"
+        send(event, arrays)
+
+    attempt.send = following_phases
+    program = attempt.build()
+    try:
+        with library.watching(attempt, program, checker) as watched:
+            for _ in range(1 + job.second_call):
+                attempt.run(watched)
+    except Exception as error:
+        chain = (error, error.__cause__, error.__context__)
+        ended_by = next((call for raised, call in checker.errors if any(raised is link for link in chain)), None)
+        raise
+    finally:
+        attempt.results.update({Key(Kind.CALL_INPUT, name): array for name, array in checker.case_inputs.items()})
+        attempt.details["operations"] = {
+            "checked": checker.checked,
+            "unchecked": list(checker.unchecked),
+            "resolution": checker.resolution,
+            "findings": checker.findings,
+            "compiled": checker.compiled,
+            "raised": ended_by,
+        }
