@@ -169,11 +169,11 @@ class Backend(Protocol):
 
     def with_same_draws(self, program: Program) -> AbstractContextManager[Program]:
         """The program to run such that its random numbers are the same on every device, or are switched off."""
-        raise NotImplementedError("this library cannot make random numbers equal")
+        raise LookupError("this library cannot make random numbers equal")
 
     def with_jitter(self, program: Program) -> AbstractContextManager[Program]:
         """The program to run, on the CPU, as `Variation.jittered` says. `job.nudge_seed` seeds it."""
-        raise NotImplementedError("this library cannot move the results of its operations")
+        raise LookupError("this library cannot move the results of its operations")
 
     def task_module(self, name: str) -> types.ModuleType | None:
         """The library's part of the task `predict`, `operations` or `first_difference`."""

@@ -1,4 +1,4 @@
-"""The names of the GPU kernels that a call launches, from CUPTI. That sees every library's, and starts in milliseconds."""
+"""The names of the GPU kernels that a call launches, from CUPTI, which sees every library's."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _buffers: dict[int, Any] = {}
 def kernels_of(call: Callable[[], object]) -> list[str]:
     """`call` must wait for the device. Empty where CUPTI is not installed, or another profiler holds it."""
     cupti = _cupti()
-    if cupti is None or cupti.cuptiActivityRegisterCallbacks(_lend, _read) or cupti.cuptiActivityEnable(_KERNEL_RECORD):
+    if cupti is None or cupti.cuptiActivityRegisterCallbacks(*_CALLBACKS) or cupti.cuptiActivityEnable(_KERNEL_RECORD):
         return []
     _names.clear()
     try:
@@ -47,20 +47,24 @@ def _cupti() -> Any:
     return None
 
 
-@ctypes.CFUNCTYPE(None, ctypes.POINTER(_POINTER), ctypes.POINTER(_SIZE), ctypes.POINTER(_SIZE))
 def _lend(address: Any, size: Any, most_records: Any) -> None:
     buffer = (ctypes.c_uint64 * (_BUFFER_BYTES // 8))()
     _buffers[ctypes.addressof(buffer)] = buffer
     address[0], size[0], most_records[0] = ctypes.addressof(buffer), _BUFFER_BYTES, 0
 
 
-@ctypes.CFUNCTYPE(None, _POINTER, ctypes.c_uint32, _POINTER, _SIZE, _SIZE)
 def _read(context: Any, stream: int, address: int, size: int, filled: int) -> None:
     record = _POINTER()
     while not _cupti().cuptiActivityGetNextRecord(_POINTER(address), _SIZE(filled), ctypes.byref(record)):
         if record.value and ctypes.c_uint32.from_address(record.value).value == _KERNEL_RECORD:
             _names.append(ctypes.c_char_p.from_address(record.value + _NAME_OFFSET).value or b"")
     _buffers.pop(address, None)
+
+
+_CALLBACKS = (
+    ctypes.CFUNCTYPE(None, ctypes.POINTER(_POINTER), ctypes.POINTER(_SIZE), ctypes.POINTER(_SIZE))(_lend),
+    ctypes.CFUNCTYPE(None, _POINTER, ctypes.c_uint32, _POINTER, _SIZE, _SIZE)(_read),
+)
 
 
 def _readable(name: bytes) -> str:
