@@ -46,7 +46,7 @@ Phase = Literal["build", "forward", "gradient"]
 Symptom = Literal["values", "nonfinite", "structure", "varies", "update", "clobbered_input"]
 Verdict = Literal["pass", "fail", "flaky", "known", "fixed", "unverified", "skip", "invalid"]
 Change = Literal["new", "still_failing", "recovered", "unchanged"]
-FailOn = Literal["fail", "flaky", "new", "fixed", "skip", "unverified", "predicted"]
+FailOn = Literal["fail", "flaky", "new", "fixed", "skip", "unverified", "predicted", "weak"]
 
 
 class Exit(IntEnum):

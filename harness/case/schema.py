@@ -24,7 +24,7 @@ from harness.case.fields import (
     one_of,
     switch_word,
 )
-from harness.words import Component, FailureRole, Mode, Phase
+from harness.words import Component, FailureRole, Mode, Phase, Symptom
 
 LIBRARIES = ("jax", "cupy", "torch", "script")
 BACKEND_GROUP = "gpucompat.backends"
@@ -156,6 +156,8 @@ class Expect(Section):
     component: Annotated[Component | None, one_of(get_args(Component))] = None
     phase: Annotated[Phase | None, one_of(get_args(Phase))] = None
     role: Annotated[FailureRole | None, one_of(get_args(FailureRole))] = None
+    operation: Annotated[Text, Field(min_length=1)] | None = Field(None, description="The operator at fault (a glob)")
+    symptom: Annotated[Symptom | None, one_of(get_args(Symptom))] = None
     match: Pattern | None = Field(None, description="A regular expression, searched for in the message")
     diffs: Texts | None = Field(None, description="For a mismatch: only these results may differ (globs)")
     matrix: dict[str, Data] = Field({}, description="Applies only to these combinations")
@@ -165,7 +167,8 @@ class Expect(Section):
 
     @model_validator(mode="after")
     def _describes_a_failure(self) -> Self:
-        if not (self.mode or self.component or self.phase or self.role or self.match or self.diffs):
+        tags = (self.mode, self.component, self.phase, self.role, self.operation, self.symptom)
+        if not (any(tags) or self.match or self.diffs):
             raise ValueError("describes no failure, so it would cover any; give `mode`, `match` or `diffs`")
         return self
 

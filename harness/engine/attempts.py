@@ -18,6 +18,7 @@ from harness.engine.gpus import turn_on
 from harness.engine.pool import Pool, Target
 from harness.engine.worker import Worker
 from harness.judge.failures import Tagger
+from harness.judge.fingerprint import fingerprint
 from harness.judge.outcome import Outcome
 from harness.judge.result import AttemptRecord
 from harness.judge.subject import CaseSubject
@@ -65,7 +66,7 @@ class Attempts:
         spool = Spool(os.fspath(self.folder))
         # The inputs, and once the reference has made them, the weights.
         self.arrays = {name: spool.keep(case.make_input(name)) for name in case.spec.inputs}
-        self.tagger = Tagger(case.spec.library, shown(case.code_path))
+        self.tagger = Tagger(case.spec.library, shown(case.code_path), fingerprint(case))
         self.log: list[AttemptRecord] = []
         self.notes: list[Note] = []
         self.job = replace(

@@ -7,9 +7,9 @@ from harness.comparison.finding import Comparison
 from harness.judge.classify import Tags, classify
 from harness.judge.outcome import Outcome
 from harness.judge.result import Failure
-from harness.judge.signature import gist, signed
+from harness.judge.signature import PRINTED, signed
 from harness.notes import listing
-from harness.words import Device, FailureRole, Mode, Phase
+from harness.words import Device, FailureRole, Mode, Phase, Symptom
 
 # What a process printed can explain a library's vague error, but never an ordinary Python one.
 _VAGUE = re.compile(r"\w*(RuntimeError|AcceleratorError|CompilationError|CompileException|InductorError)\b")
@@ -23,6 +23,8 @@ class Tagger:
     library: str
     # The file that tracebacks name for the case's code.
     code_file: str
+    # Tells this case's wrong results from those of others, as long as they name no operation.
+    fingerprint: str = ""
 
     def error(self, outcome: Outcome, role: FailureRole, device: Device) -> Failure:
         tags = self._tags(outcome)
@@ -36,7 +38,7 @@ class Tagger:
             # A crash prints its cause and its newest frame first, and may go on for many more.
             fatal = outcome.output.rfind("Fatal Python error") if outcome.ending == "crashed" else -1
             start = max(0, fatal - _SHOWN_OUTPUT // 4) if fatal >= 0 else -_SHOWN_OUTPUT
-            trace += f"\nThe process printed:\n{outcome.output[start:][:_SHOWN_OUTPUT]}"
+            trace += PRINTED + outcome.output[start:][:_SHOWN_OUTPUT]
         frames = [line for file, line in _FRAME.findall(outcome.trace) if file == self.code_file]
         # Python prints the newest frame last, and its fault handler first.
         frames = frames[-1:] or [line for file, line in _FRAME.findall(outcome.output) if file == self.code_file]
@@ -52,16 +54,24 @@ class Tagger:
             trace=trace.strip(),
             location=f"{self.code_file}:{frames[0]}" if frames else None,
         )
-        return signed(failure, gist(message, tags.line))
+        return signed(failure, tags.line)
 
     def mismatch(self, comparison: Comparison, role: FailureRole, device: Device, what: str = "") -> Failure:
         names = [str(finding.key) for finding in comparison.wrong]
         phase: Phase = "gradient" if all(finding.key.is_gradient for finding in comparison.wrong) else "forward"
         verb = "differs" if len(names) == 1 else "differ"
         message = f"{listing(names, 6)} {verb} {what or 'between reference and candidate'}"
-        return self.wrong(message, role, device, phase, names)
+        return self.wrong(message, role, device, phase, names, comparison.symptom)
 
-    def wrong(self, message: str, role: FailureRole, device: Device, phase: Phase, names: list[str]) -> Failure:
+    def wrong(
+        self,
+        message: str,
+        role: FailureRole,
+        device: Device,
+        phase: Phase,
+        names: list[str],
+        symptom: Symptom = "values",
+    ) -> Failure:
         failure = Failure(
             mode="wrong_result",
             library=self.library,
@@ -72,8 +82,9 @@ class Tagger:
             message=message,
             signature="",
             names=names,
+            symptom=symptom,
         )
-        return signed(failure, " ".join(sorted(names)) or gist(message))
+        return signed(failure, fingerprint=self.fingerprint)
 
     def _tags(self, outcome: Outcome) -> Tags:
         if outcome.ending == "timed_out":

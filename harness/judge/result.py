@@ -18,6 +18,16 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
 
+class Unrefined(Record):
+    """A failure as it was first tagged. Baselines and `expect`s from before operations were named go by this."""
+
+    signature: str
+    component: Component
+    role: FailureRole
+    # Stands for the case, in the signature of a wrong result that names no operation.
+    fingerprint: str = ""
+
+
 class Failure(Record):
     mode: Mode
     library: str
@@ -44,6 +54,7 @@ class Failure(Record):
     call_diffs: list["Diff"] = Field(default_factory=list)
     # A case that makes that one call, relative to the report.
     case: str | None = None
+    unrefined: Unrefined | None = None
 
 
 class Diff(Record):
@@ -94,6 +105,8 @@ class Flakiness(Rate):
     signatures: dict[str, Rate] = Field(default_factory=dict)
     # Those of them that an `expect` covers.
     known: list[str] = Field(default_factory=list)
+    # For each of them, the unrefined signatures that differ from it.
+    coarse: dict[str, list[str]] = Field(default_factory=dict)
 
 
 class AttemptRecord(Record):

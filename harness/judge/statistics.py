@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.judge.result import Failure, Flakiness, Rate
+from harness.judge.signature import coarse_signatures
 
 _TAIL = 0.025
 
@@ -27,4 +28,8 @@ def flakiness(runs: Sequence[Sequence[Failure]]) -> Flakiness:
     counts = Counter(signature for run in runs for signature in {failure.signature for failure in run})
     overall = rate(sum(map(bool, runs)), len(runs))
     by_signature = {signature: rate(count, len(runs)) for signature, count in counts.most_common()}
-    return Flakiness(**overall.model_dump(), signatures=by_signature)
+    pairs = {(failure.signature, old) for run in runs for failure in run for old in coarse_signatures(failure)}
+    coarse: dict[str, list[str]] = {}
+    for signature, old in sorted(pairs):
+        coarse.setdefault(signature, []).append(old)
+    return Flakiness(**overall.model_dump(), signatures=by_signature, coarse=coarse)

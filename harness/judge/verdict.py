@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 from harness.case.fields import listed
 from harness.case.schema import Expect
 from harness.judge.result import Failure
+from harness.judge.signature import coarse_signatures, seen_before
 from harness.words import Device, Verdict
 
 
@@ -47,15 +48,29 @@ def applies(
 def describes(expect: Expect, failure: Failure, device: Device | None) -> bool:
     # With no GPU, the CPU's half is all that can be seen of a failure on both.
     role = "reference" if device is None and expect.role == "both" else expect.role
-    tags = [(expect.mode, failure.mode), (expect.component, failure.component), (expect.phase, failure.phase)]
-    if any(wanted not in (None, found) for wanted, found in [*tags, (role, failure.role)]):
+    # An `expect` may have been written before anything more was known about the failure.
+    first = failure.unrefined or failure
+    vague = ["unknown"] if failure.mode == "wrong_result" else []
+    tags = [
+        (expect.mode, [failure.mode]),
+        (expect.component, [failure.component, first.component, *vague]),
+        (expect.phase, [failure.phase]),
+        (expect.symptom, [failure.symptom]),
+        (role, [failure.role, first.role]),
+    ]
+    if any(wanted is not None and wanted not in found for wanted, found in tags):
+        return False
+    if expect.operation is not None and not (failure.operation and _fits(failure.operation, expect.operation)):
         return False
     if expect.match is not None and not re.search(expect.match, failure.message):
         return False
     globs = expect.diffs
-    return globs is None or (
-        bool(failure.names) and all(any(name == g or fnmatchcase(name, g) for g in globs) for name in failure.names)
-    )
+    return globs is None or (bool(failure.names) and all(any(_fits(name, g) for g in globs) for name in failure.names))
+
+
+def _fits(name: str, glob: str) -> bool:
+    # A name such as `output[0]` is no glob for itself.
+    return name == glob or fnmatchcase(name, glob)
 
 
 def unexpected_among(
@@ -80,7 +95,8 @@ def decide(
         if not shown:
             return "unverified", None
         return "fixed" if any(not expect.flaky for expect in expects) else "pass", None
-    new = [failure for failure in unexpected if failure.signature not in old]
+    seen = {each.signature for each in unexpected if seen_before(each.signature, coarse_signatures(each), old)}
+    new = [failure for failure in unexpected if failure.signature not in seen]
     counts = Counter(failure.signature for failure in failures)
     commonest = max(new or unexpected or failures, key=lambda failure: counts[failure.signature])
     return "known" if not unexpected else "fail" if all(runs) else "flaky", commonest

@@ -1,6 +1,9 @@
 """Hold a run against an earlier one."""
 
+from collections.abc import Collection
+
 from harness.judge.result import Result
+from harness.judge.signature import coarse_signatures, seen_before
 from harness.notes import Code
 from harness.report.overview import FAILING
 from harness.report.record import Baseline, Report
@@ -37,6 +40,15 @@ def signatures_of(result: Result) -> list[str]:
     return list(dict.fromkeys([result.failure.signature, *result.flakiness.signatures]))
 
 
+def failed_so_before(now: Result, before: Collection[str], signature: str | None = None) -> bool:
+    """Whether its reported failure, or that with `signature`, is among the case's earlier signatures."""
+    if now.failure is None:
+        return False
+    signature = signature or now.failure.signature
+    own = coarse_signatures(now.failure) if signature == now.failure.signature else []
+    return seen_before(signature, [*own, *now.flakiness.coarse.get(signature, ())], before)
+
+
 def _change(then: Result | None, now: Result) -> Change:
     before = signatures_of(then) if then else []
     if now.verdict in FAILING:
@@ -49,14 +61,15 @@ def _change(then: Result | None, now: Result) -> Change:
 
 
 def _added(now: Result, before: list[str]) -> list[str]:
-    return [signature for signature in signatures_of(now) if signature not in (*before, *now.flakiness.known)]
+    unexpected = (signature for signature in signatures_of(now) if signature not in now.flakiness.known)
+    return [signature for signature in unexpected if not failed_so_before(now, before, signature)]
 
 
 def _note_added_failures(then: Result, now: Result) -> None:
     """A run that had no baseline yet, as a shard, may show the old failure, which would be taken for the new one."""
     before = signatures_of(then)
     note = Code.ADDED_FAILURE.note(", ".join(_added(now, before)))
-    if now.failure and now.failure.signature in before and note not in now.notes:
+    if failed_so_before(now, before) and note not in now.notes:
         now.notes.append(note)
 
 

@@ -37,6 +37,8 @@ def happenings(result: Result) -> set[str]:
     found = {str(result.verdict)}
     if result.verdict in FAILING and result.change == "new":
         found.add("new")
+    if result.weak:
+        found.add("weak")
     if is_predicted(result):
         found.add("predicted")
     return found

@@ -1,10 +1,10 @@
 """A folder of past runs. Runs are read one at a time, so memory does not grow with their number."""
 
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 from harness.judge.result import CaseHistory, PastRun, Rate, Result
+from harness.judge.signature import coarse_signatures, seen_before
 from harness.report.overview import FAILING
 from harness.report.record import Environment, Report, write_whole
 from harness.report.stored_run import (
@@ -72,16 +72,24 @@ class History:
         results = {result.id: result for result in report.results}
         pasts = {case_id: CaseHistory() for case_id in results}
         failing = {result.id: result.failure.signature for result in report.results if result.failure}
+        coarse = {
+            result.id: {*coarse_signatures(failure), *result.flakiness.coarse.get(failure.signature, ())}
+            for result in report.results
+            if (failure := result.failure)
+        }
         first_seen = dict.fromkeys(failing, report.started)
         for age, run in enumerate(self._comparable(report)):
             if age < RECENT_RUNS:
                 _add_recent(run, report.environment, results, pasts)
             elif not failing:
                 break
-            others = [(case_id, other) for case_id, found in run.other_signatures.items() for other in found]
-            for case_id, signature in chain(run.signatures.items(), others):
-                if failing.get(case_id) == signature:
+            for case_id in failing.keys() & run.signatures.keys():
+                then = [run.signatures[case_id], *run.other_signatures.get(case_id, ())]
+                if seen_before(failing[case_id], coarse[case_id], then):
                     first_seen[case_id] = run.started
+                else:
+                    # The coarse signature in still older runs stood for that night's failure, and not for this one.
+                    coarse[case_id].difference_update(coarse_signatures(run.failures[then[0]]))
         for case_id, past in pasts.items():
             result = results[case_id]
             # A row of passes for each healthy case would be most of report.json.

@@ -17,6 +17,8 @@ from harness.words import Verdict
 
 FORMAT = 1
 DIGEST_LENGTH = 8
+# What no later run needs of a failure.
+_BULK = {"trace": "", "kernels": [], "call_diffs": []}
 
 
 class UnreadableRunError(Exception):
@@ -67,7 +69,7 @@ def encode_run(report: Report) -> tuple[str, bytes]:
         signatures={result.id: result.failure.signature for result in results if result.failure},
         other_signatures={result.id: others for result in results if (others := signatures_of(result)[1:])},
         failures={
-            signature: failure.model_copy(update={"trace": "", "message": shorten(failure.message, 200)})
+            signature: failure.model_copy(update={**_BULK, "message": shorten(failure.message, 200)})
             for signature, failure in failures.items()
         },
         not_run=[*report.deselected, *report.missing],

@@ -10,6 +10,7 @@ from harness.debug.explain import explain
 from harness.debug.export import attach
 from harness.engine.engine import Engine
 from harness.judge.result import Result
+from harness.report.baseline import failed_so_before
 from harness.report.environment import describe_environment
 from harness.report.overview import FAILING
 from harness.session.settings import Settings
@@ -47,7 +48,7 @@ class Runner:
 
     def _follow_up(self, engine: Engine, case: Case, result: Result, files: dict[str, bytes]) -> None:
         """What the debugging tools add to a result."""
-        new = result.failure is not None and result.failure.signature not in self.old_signatures.get(case.id, ())
+        new = not failed_so_before(result, self.old_signatures.get(case.id, ()))
         if self.settings.explain and new and result.verdict in FAILING:
             explain(engine, case, result)
         attach(engine, case, result, files)

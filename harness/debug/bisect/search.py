@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 from harness.debug.bisect import odds
 from harness.debug.bisect.odds import Tally
+from harness.judge.signature import alike_symptoms
 
 Status = Literal["found", "range", "not_reproduced", "good_fails"]
 Reference = Literal["same", "good"]
@@ -24,10 +25,27 @@ class Reading:
     # The failure in a line, or for a pass, why it showed nothing.
     message: str = ""
     mismatch: bool = False
+    # The unrefined signature. A journal of the first release has none, and holds that one as `signature`.
+    coarse: str | None = None
+    # Only a wrong result has a symptom.
+    operation: str | None = None
+    symptom: str | None = None
 
     @property
     def passed(self) -> bool:
         return self.signature is None and self.problem is None
+
+    def fails_like(self, other: "Reading") -> bool:
+        if self.signature is None or other.signature is None:
+            return False
+        if self.coarse is None or other.coarse is None:
+            return (self.coarse or self.signature) == (other.coarse or other.signature)
+        if not (self.symptom and other.symptom and alike_symptoms(self.symptom, other.symptom)):
+            return self.signature == other.signature
+        # Another version may launch other kernels for the operation, or not let it be named at all.
+        if self.operation and other.operation:
+            return self.operation == other.operation
+        return self.signature == other.signature or self.coarse == other.coarse
 
 
 class Ladder(Protocol):
@@ -71,7 +89,7 @@ class Search:
         good = self._ladder.run(0, "same")
         self._try_bad_end(self._reference if good.passed else "same")
         # Today's dependencies may be what breaks it, but not if they make it fail as the bad end does.
-        if not good.passed and good.signature not in self._wanted and self._ladder.backdate(0):
+        if not good.passed and not self._is_wanted(good) and self._ladder.backdate(0):
             good = self._ladder.run(0, "same")
         if not good.passed:
             self._tallies[0].failures += 1
@@ -80,6 +98,9 @@ class Search:
         if not self._reproduce():
             return self._finding("not_reproduced", 0, self._top)
         return self._narrow()
+
+    def _is_wanted(self, outcome: Reading) -> bool:
+        return any(map(outcome.fails_like, self._wanted.values()))
 
     def _try_bad_end(self, reference: Reference) -> None:
         outcome = self._ladder.run(self._top, reference)
@@ -138,7 +159,7 @@ class Search:
     def _observe(self, position: int) -> Reading:
         tally = self._tallies[position]
         outcome = self._ladder.run(position, self._reference)
-        fails_otherwise = outcome.signature is not None and outcome.signature not in self._wanted
+        fails_otherwise = outcome.signature is not None and not self._is_wanted(outcome)
         if fails_otherwise and not tally.runs and self._ladder.backdate(position):
             outcome = self._ladder.run(position, self._reference)
         # A run that compared nothing shows that an error is absent, but not that a mismatch is.
@@ -147,7 +168,7 @@ class Search:
             tally.skipped = outcome.message
         elif outcome.passed:
             tally.passes += 1
-        elif outcome.signature in self._wanted:
+        elif self._is_wanted(outcome):
             tally.failures += 1
         else:
             tally.skipped = outcome.problem or f"fails in another way: {outcome.message}"

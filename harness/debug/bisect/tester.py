@@ -12,7 +12,7 @@ from harness.engine.engine import Engine
 from harness.engine.options import Options
 from harness.judge.classify import classify
 from harness.judge.result import Failure, Result
-from harness.judge.signature import gist, signed
+from harness.judge.signature import signed
 from harness.words import Device, UsageError
 
 
@@ -59,11 +59,18 @@ class Tester(ExitStack):
         message = f"{failure.mode} in {failure.phase}: {failure.message.strip().partition(chr(10))[0][:300]}"
         # Where the two sides are twins, it is chance which of them a flaky error strikes.
         by_chance = twins and failure.mode != "wrong_result"
-        signature = _whichever_side(failure) if by_chance else failure.signature
-        return Reading(signature, message=message, mismatch=bool(failure.names))
+        failure = _whichever_side(failure) if by_chance else failure
+        return Reading(
+            failure.signature,
+            message=message,
+            mismatch=bool(failure.names or failure.call_diffs),
+            coarse=(failure.unrefined or failure).signature,
+            operation=failure.operation,
+            symptom=failure.symptom,
+        )
 
 
-def _whichever_side(failure: Failure) -> str:
-    """Its signature, had both sides raised it."""
-    essence = gist(failure.message, classify(failure.message, failure.library).line)
-    return signed(failure.model_copy(update={"role": "both"}), essence).signature
+def _whichever_side(failure: Failure) -> Failure:
+    """The error as it would be signed, had both sides raised it."""
+    tags = {"role": "both", "component": (failure.unrefined or failure).component}
+    return signed(failure.model_copy(update=tags), classify(failure.message, failure.library).line)

@@ -15,7 +15,9 @@ _CACHE_OWNERS: dict[str, Component] = {"jax": "xla", "cupy": "nvrtc", "torch": "
 def refined_component(case: Case, failure: Failure, explanation: Explanation) -> Component:
     cures = {found.switch for found in explanation.experiments if found.effect == "cures"}
     library, step = case.spec.library, explanation.first_difference or ""
-    if failure.component not in _VAGUE:
+    # The owner of the kernel at fault is known, where a cure only suggests one.
+    owned = failure.kernels or (failure.mode == "wrong_result" and failure.operation)
+    if failure.component not in _VAGUE or (owned and failure.component != "unknown"):
         return failure.component
     # Without cuDNN a convolution hands on another layout, which hides the fault of a later kernel.
     if "layout" in cures and not ("cudnn" in cures and (not step or _CUDNN_STEP.search(step))):

@@ -12,6 +12,7 @@ from harness.debug.recurrence import batches, measured, remeasured, runs_needed
 from harness.engine.attempts import Mistake
 from harness.engine.engine import Engine
 from harness.judge.result import Experiment, Failure, Rate, Result
+from harness.judge.signature import alike_symptoms
 from harness.report.describe import describe_tags
 
 # A cure of a failure that has never been absent is confirmed as often as the failure was.
@@ -46,7 +47,22 @@ def run_experiments(engine: Engine, case: Case, result: Result, progress: Callab
 
 
 def _subtlest(result: Result) -> float:
-    return min((diff.error for diff in result.diffs if not diff.ok and diff.error), default=1.0)
+    diffs = [*result.diffs, *(result.failure.call_diffs if result.failure else ())]
+    return min((diff.error for diff in diffs if not diff.ok and diff.error), default=1.0)
+
+
+def is_unchanged(before: Failure, after: Failure) -> bool:
+    """An experiment may launch other kernels, or compare end to end only, so its signature may differ."""
+    if before.signature == after.signature:
+        return True
+    if not (before.mode == after.mode == "wrong_result" and alike_symptoms(before.symptom, after.symptom)):
+        return False
+    if before.operation and after.operation:
+        return before.operation == after.operation
+    if before.names and after.names:
+        return before.names == after.names
+    # One of the two showed only in its operation's own results.
+    return bool(before.operation or after.operation)
 
 
 @dataclass
@@ -85,7 +101,7 @@ class Experimenter:
             failure = self._in_float64(count) if switch.name == "float64" else self._with(switch, count)
             if failure is None:
                 continue
-            if failure.signature == self.failure.signature or (failure.names and self.failure.names == failure.names):
+            if is_unchanged(self.failure, failure):
                 self.wavered |= index > 0
                 moved = switch.name == "blocking" and failure.location not in (None, self.failure.location)
                 return "no_change", f"it is now raised at {failure.location}" if moved else ""

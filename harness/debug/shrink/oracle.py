@@ -11,7 +11,7 @@ from harness.debug.recurrence import batches, measured, runs_needed
 from harness.debug.shrink.sketch import Sketch
 from harness.engine.attempts import Mistake
 from harness.engine.engine import Engine
-from harness.judge.result import Result
+from harness.judge.result import Failure, Result
 
 # `other` is another failure, most often because the shapes no longer fit together.
 Answer = Literal["same", "clean", "other"]
@@ -93,7 +93,7 @@ class Oracle:
         if outcome.returned:
             return "clean"
         found = attempts.tagger.error(outcome, "candidate", candidate.target.device)
-        return "same" if found.signature == self.failure.signature else "other"
+        return "same" if found.signature == self.failure.signature and not self._has_moved(found) else "other"
 
     def _on_both(self, case: Case, count: int) -> Answer:
         result = self.engine.run(case, repeat=count)
@@ -105,4 +105,13 @@ class Oracle:
         """A case that newly fails on the reference is no longer a fair one."""
         new = result.flakiness.signatures.keys() - self._first_signatures
         spoilt = any(attempt.role == "reference" and attempt.signature in new for attempt in result.attempts)
-        return self.failure.signature in result.flakiness.signatures and not spoilt
+        moved = result.failure is not None and self._has_moved(result.failure)
+        return self.failure.signature in result.flakiness.signatures and not spoilt and not moved
+
+    def _has_moved(self, found: Failure) -> bool:
+        """An error's signature leaves out where it arose, and two statements may complain in the same words."""
+        # Other modes surface wherever the host next waits for the device.
+        if found.mode != "exception" or found.signature != self.failure.signature:
+            return False
+        pairs = [(found.location, self.failure.location), (found.operation, self.failure.operation)]
+        return any(now and then and now != then for now, then in pairs)
