@@ -11,6 +11,7 @@ from harness.judge.result import (
     Explanation,
     Failure,
     Flakiness,
+    Operations,
     PastRun,
     Result,
 )
@@ -205,3 +206,27 @@ def large_report(count: int, *, signatures=200, failing_every=5) -> Report:
         return result(f"case-{number}", "fail", failure=failure(f"s{number // failing_every % signatures}"))
 
     return report(*map(one, range(count)))
+
+
+def named_fault(case_id="resnet18", **fields: Any) -> Result:
+    """A wrong result that was traced to one call."""
+    figures = {"differing": 900, "index": [3, 0, 1, 1], "reference": 0.5, "candidate": 0.51, "profile": [0.01, 0.002]}
+    own = Diff(name="result 1", ok=False, size=1152, error=0.02, allowed=0.0008, **figures)
+    about = {
+        "component": "cudnn",
+        "symptom": "values",
+        "names": ["grad.x"],
+        "operation": "aten.convolution_backward",
+        "place": "layer2.0.conv1, torchvision/models/resnet.py:92",
+        "call": "input [2, 8, 16, 16] float32 channels_last, weight [16, 8, 3, 3], stride 2",
+        "kernels": ["sm80_xmma_wgrad_implicit_gemm"],
+        "call_diffs": [own],
+        "case": "cases/convolution-backward.yaml",
+    }
+    found = mismatch(case_id, operations=Operations(checked=212, unchecked=["my.kernel"]))
+    found.failure = found.failure.model_copy(update=about | fields)
+    return found
+
+
+def weak_pass(case_id="deep") -> Result:
+    return result(case_id, resolution=0.78, weak=True)

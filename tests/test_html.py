@@ -174,3 +174,28 @@ def test_a_large_report_draws_only_a_page_of_each_section(show):
     assert len(page.each("#results details")) == 100
     page.enter("#search", "case-999")
     assert page.each("#results .id") == ["case-999"]
+
+
+def test_the_call_at_fault_is_shown_and_found(show):
+    page = show(sample.report(sample.named_fault(), sample.mismatch("other")))
+    page.enter("#search", "xmma_wgrad")
+    assert page.text("#shown") == "1 of 2 cases"
+    assert "aten.convolution_backward" in page.text("summary")
+    page.click(".group > summary")
+    for part in ("layer2.0.conv1", "channels_last", "sm80_xmma", "result 1", "212 calls", "my.kernel"):
+        assert part in page.text(".detail")
+    assert "./cases/convolution-backward.yaml" in page.each(".detail a", "found.getAttribute('href')")
+
+
+def test_weak_passes_are_marked_and_filtered(show):
+    page = show(sample.report(sample.weak_pass(), sample.result("tight", resolution=1e-6)))
+    page.click("[data-verdict=weak]")
+    assert (page.each(".id"), page.each(".badge.weak")) == (["deep"], ["weak: 78%"])
+
+
+@pytest.mark.parametrize("error", [None, 0.0])
+def test_nan_is_not_a_relative_error_of_zero(show, error):
+    diff = Diff(name="output", ok=False, error=error, index=[0], reference=1.0, candidate="nan")
+    page = show(sample.report(sample.result("a", "fail", diffs=[diff])))
+    page.click(".group > summary")
+    assert "not finite" in page.each("td") and "0" not in page.each(".detail td")

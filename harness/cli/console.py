@@ -48,10 +48,10 @@ class RunConsole:
 
     def conclude(self, report: Report, folder: Path) -> None:
         for line in [
-            *problem_lines(report),
+            *problem_lines(report, folder),
             "",
             *closing_lines(report, folder),
-            *publish(report, os.environ),
+            *publish(report, os.environ, folder),
         ]:
             self._print(line)
         if self.as_json:

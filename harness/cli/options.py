@@ -47,6 +47,7 @@ FailOnOption = Annotated[
     str | None,
     typer.Option(
         metavar="LIST",
-        help="What makes the exit code 1: fail, flaky, new, fixed, skip, unverified, predicted. Default: fail,flaky.",
+        help="What makes the exit code 1: fail, flaky, new, fixed, skip, unverified, predicted, weak. "
+        "Default: fail,flaky.",
     ),
 ]

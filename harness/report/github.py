@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import chain, zip_longest
+from pathlib import Path
 
 from harness.judge.result import Result
 from harness.report.describe import describe_result, describe_tags
@@ -14,22 +15,22 @@ from harness.report.summary import render_summary
 MAX_ERRORS = 10
 
 
-def publish(report: Report, environ: Mapping[str, str]) -> list[str]:
+def publish(report: Report, environ: Mapping[str, str], folder: Path | None = None) -> list[str]:
     """Append to the step summary, and return the workflow commands to print. Elsewhere, do nothing."""
     summary_file = environ.get("GITHUB_STEP_SUMMARY")
     if not summary_file and not environ.get("GITHUB_ACTIONS"):
         return []
-    commands = _errors(report)
+    commands = _errors(report, folder)
     if summary_file:
         try:
             with open(summary_file, "a", encoding="utf-8") as file:
-                file.write(f"\n{render_summary(report)}")
+                file.write(f"\n{render_summary(report, folder)}")
         except OSError as error:
             commands.append(_command("warning", f"cannot write the step summary: {error}", title="gpucompat"))
     return commands
 
 
-def _errors(report: Report) -> list[str]:
+def _errors(report: Report, folder: Path | None) -> list[str]:
     commands = []
     if is_incomplete(report):
         why = "\n".join(report.notes) or "Some cases have no result."
@@ -39,7 +40,7 @@ def _errors(report: Report) -> list[str]:
         *(result for result in report.results if result.verdict == "invalid"),
         *_varied([result for result in report.results if is_old(result)]),
     ]
-    return commands + [_annotation(result) for result in ranked[: MAX_ERRORS - len(commands)]]
+    return commands + [_annotation(result, folder) for result in ranked[: MAX_ERRORS - len(commands)]]
 
 
 def _varied(results: list[Result]) -> list[Result]:
@@ -47,10 +48,10 @@ def _varied(results: list[Result]) -> list[Result]:
     return [result for result in chain.from_iterable(zip_longest(*group_by_signature(results))) if result]
 
 
-def _annotation(result: Result) -> str:
+def _annotation(result: Result, folder: Path | None) -> str:
     tags = describe_tags(result.failure) if result.failure else result.verdict
     place = {"file": result.path, "line": str(result.line)} if result.path else {}
-    return _command("error", describe_result(result), **place, title=shorten(f"{result.id}: {tags}", 200))
+    return _command("error", describe_result(result, folder), **place, title=shorten(f"{result.id}: {tags}", 200))
 
 
 def _command(level: str, message: str, **properties: str) -> str:

@@ -5,12 +5,14 @@ import hashlib
 import json
 from collections import Counter
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
 from harness.judge.result import Result
+from harness.report.calls import alone_facts
 from harness.report.escape import printable, shorten
 from harness.report.overview import VERDICTS, count_verdicts, gpu_caveat, headline, is_incomplete
 from harness.report.record import Report
@@ -20,7 +22,7 @@ _SCRIPTS = ("elements.js", "plot.js", "detail.js", "list.js")
 _MAX_TEXT = 20_000
 
 
-def render_html(report: Report) -> str:
+def render_html(report: Report, folder: Path | None = None) -> str:
     script = '"use strict";\n' + "\n".join(map(_read, _SCRIPTS))
     templates = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -31,10 +33,11 @@ def render_html(report: Report) -> str:
         tone=tone,
         title=title,
         counts=count_verdicts(report),
+        weak=sum(result.weak for result in report.results),
         caveat=gpu_caveat(report),
         incomplete=is_incomplete(report),
         gpus=Counter(report.environment.gpus),
-        data=_data(report),
+        data=_data(report, folder),
         style=Markup(_read("style.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -42,17 +45,18 @@ def render_html(report: Report) -> str:
     return printable(page)
 
 
-def _data(report: Report) -> Markup:
+def _data(report: Report, folder: Path | None) -> Markup:
     ordered = sorted(report.results, key=lambda result: VERDICTS.index(result.verdict))
-    results = ",".join(map(_encode, ordered))
+    results = ",".join(_encode(result, folder) for result in ordered)
     candidate = json.dumps(report.environment.candidate)
     text = f'{{"candidate":{candidate},"compared":{json.dumps(bool(report.baseline))},"results":[{results}]}}'
     # With no "<", nothing in it can end the script element that holds it.
     return Markup(text.replace("<", "\\u003c"))
 
 
-def _encode(result: Result) -> str:
-    return json.dumps(_readable(result.model_dump(exclude_none=True)), separators=(",", ":"))
+def _encode(result: Result, folder: Path | None) -> str:
+    fields = result.model_dump(exclude_none=True) | dict(alone_facts(result.failure, folder))
+    return json.dumps(_readable(fields), separators=(",", ":"))
 
 
 def _readable(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """junit.xml, with the rerun elements that Maven Surefire introduced."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.judge.result import AttemptRecord, Result
@@ -10,15 +11,15 @@ from harness.report.overview import FAILING, gpu_caveat, is_incomplete
 from harness.report.record import Report
 from harness.report.versions import list_versions
 
-_TAGS = ("mode", "component", "role", "device", "phase", "signature")
+_TAGS = ("mode", "component", "role", "device", "phase", "signature", "operation", "symptom")
 
 
-def render_junit(report: Report) -> str:
+def render_junit(report: Report, folder: Path | None = None) -> str:
     root = Element("testsuites", name="gpucompat")
     suite = _add(root, "testsuite", name="gpucompat", timestamp=report.started)
     _add_properties(suite, list(list_versions(report.environment).items()))
     for result in report.results:
-        _add_result(suite, result)
+        _add_result(suite, result, folder)
     for case_id in report.missing:
         _add_error(suite, case_id, "missing", "this case was selected, but has no result")
     if is_incomplete(report):
@@ -34,7 +35,7 @@ def render_junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_result(suite: Element, result: Result) -> None:
+def _add_result(suite: Element, result: Result, folder: Path | None) -> None:
     case = _add(
         suite,
         "testcase",
@@ -45,14 +46,14 @@ def _add_result(suite: Element, result: Result) -> None:
         time=f"{result.seconds:.3f}",
     )
     _add_properties(case, _properties(result))
-    details, reason = describe_result(result), _reason(result)
+    details, reason = describe_result(result, folder), _reason(result)
     if result.verdict in FAILING:
         _add_failure(case, result, details, reason)
     elif result.verdict == "invalid":
         _add(case, "error", details, type="invalid", message=reason)
     elif result.verdict in ("known", "skip", "unverified"):
         _add(case, "skipped", details, type=result.verdict, message=f"{result.verdict}: {reason}")
-    elif result.notes:
+    elif result.notes or result.weak:
         _add(case, "system-out", details)
 
 
@@ -86,6 +87,8 @@ def _properties(result: Result) -> list[tuple[str, str | None]]:
         ("change", result.change),
         ("library", result.failure.library if result.failure else result.library),
         *((name, getattr(result.failure, name)) for name in _TAGS if result.failure),
+        ("weak", "true" if result.weak else None),
+        ("resolution", None if result.resolution is None else f"{result.resolution:.3g}"),
         ("predicted", result.predicted.mode if result.predicted else None),
         ("source", result.source),
         *(("tag", tag) for tag in result.tags),

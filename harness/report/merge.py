@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.case.errors import CaseError
+from harness.case.strict_yaml import read_yaml
 from harness.report.environment import combine
 from harness.report.record import Report
 from harness.words import UsageError
@@ -44,18 +46,33 @@ def merge(reports: Sequence[Report]) -> Report:
 
 
 def copy_files(report: Report, source: Path, target: Path) -> None:
-    """Bring along the saved arrays and scripts that the report links to."""
+    """Bring along the saved arrays, scripts and small cases that the report links to."""
     source, target = source.resolve(), target.resolve()
     if source == target:
         return
     for result in report.results:
         scripts = [result.script, str(Path(result.script).with_suffix(".md"))] if result.script else []
-        for name in [*scripts, *(diff.arrays for diff in result.diffs if diff.arrays)]:
+        small = _files_of_case(source, result.failure.case) if result.failure and result.failure.case else []
+        for name in [*scripts, *small, *(diff.arrays for diff in result.diffs if diff.arrays)]:
             origin, copy = (source / name).resolve(), (target / name).resolve()
             # A report is data from elsewhere, and may not name files outside its folder.
             if origin.is_relative_to(source) and copy.is_relative_to(target) and origin.is_file():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(origin, copy)
+
+
+def _files_of_case(folder: Path, name: str) -> list[str]:
+    """The case file, and the files that it reads."""
+    if not (folder / name).resolve().is_relative_to(folder):
+        return []
+    try:
+        keys = read_yaml(folder / name).data
+    except CaseError:
+        return []
+    inputs = keys.get("inputs") if isinstance(keys, dict) else None
+    sections = [keys, *(inputs.values() if isinstance(inputs, dict) else ())]
+    files = [section.get("file") for section in sections if isinstance(section, dict)]
+    return [name, *(str(Path(name).parent / file) for file in files if isinstance(file, str))]
 
 
 def _gaps(reports: Sequence[Report]) -> list[str]:

@@ -20,6 +20,20 @@ def count_verdicts(report: Report) -> dict[Verdict, int]:
     return {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]}
 
 
+def describe_counts(report: Report, grouping: str = "") -> str:
+    """Such as "2 fail, 17 pass (3 weak)". `grouping` separates thousands."""
+    weak = Counter(result.verdict for result in report.results if result.weak)
+    return ", ".join(
+        f"{count:{grouping}} {verdict}" + (f" ({weak[verdict]:{grouping}} weak)" if weak[verdict] else "")
+        for verdict, count in count_verdicts(report).items()
+    )
+
+
+def weak_passes(report: Report) -> list[Result]:
+    """The weakest first."""
+    return sorted((result for result in report.results if result.weak), key=lambda result: -(result.resolution or 0))
+
+
 def is_new(result: Result) -> bool:
     return result.verdict in FAILING and result.change != "still_failing"
 

@@ -14,4 +14,4 @@ def write_reports(report: Report, folder: Path) -> None:
     # The record comes first, because the others can be rendered from it again.
     write_report(report, folder / REPORT_NAME)
     for name, render in _RENDERERS.items():
-        write_whole(folder / name, render(report).encode())
+        write_whole(folder / name, render(report, folder).encode())

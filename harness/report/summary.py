@@ -1,12 +1,14 @@
 """summary.md: what broke, since when, and what changed."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from harness.judge.result import Result
+from harness.report.calls import describe_weakness
 from harness.report.describe import describe_result, describe_tags
 from harness.report.escape import markdown_block, markdown_code, markdown_text, shorten
 from harness.report.overview import (
-    count_verdicts,
+    describe_counts,
     gpu_caveat,
     group_by_signature,
     headline,
@@ -15,6 +17,7 @@ from harness.report.overview import (
     is_old,
     is_predicted,
     plural,
+    weak_passes,
 )
 from harness.report.record import Baseline, Report
 from harness.report.versions import gpu_models
@@ -26,9 +29,9 @@ _MAX_ITEMS = 30
 _MARKS = {"bad": "❌", "doubtful": "⚠️", "good": "✅"}
 
 
-def render_summary(report: Report) -> str:
+def render_summary(report: Report, folder: Path | None = None) -> str:
     kept, size = [], 0
-    for block in _blocks(report):
+    for block in _blocks(report, folder):
         size += len(block.encode()) + 2
         if size > MAX_BYTES:
             kept.append("This summary is cut short. The rest is in `report.html`.")
@@ -37,17 +40,18 @@ def render_summary(report: Report) -> str:
     return "\n\n".join(kept) + "\n"
 
 
-def _blocks(report: Report) -> Iterator[str]:
+def _blocks(report: Report, folder: Path | None) -> Iterator[str]:
     results = report.results
     yield from _opening(report)
-    yield from _failures("New failures" if report.baseline else "Failures", list(filter(is_new, results)))
+    yield from _failures("New failures" if report.baseline else "Failures", list(filter(is_new, results)), folder)
     if report.baseline:
         yield from _changes(report.baseline, results)
-    yield from _failures("Still failing", list(filter(is_old, results)))
+    yield from _failures("Still failing", list(filter(is_old, results)), folder)
     lists = {
         "Invalid cases": [_with_reason(r) for r in results if r.verdict == "invalid"],
         "No result": [markdown_code(case_id) for case_id in report.missing],
         "Fixed: remove `expect`": [markdown_code(r.id) for r in results if r.verdict == "fixed"],
+        "Weak passes": [f"{markdown_code(r.id)}: {describe_weakness(r)}" for r in weak_passes(report)],
         "Recovered": [markdown_code(r.id) for r in results if r.change == "recovered"],
         "Passed and failed under the same versions": [
             markdown_code(r.id) for r in results if r.history and r.history.flips
@@ -73,7 +77,7 @@ def _opening(report: Report) -> Iterator[str]:
         report.shard and f"shard {report.shard.index} of {report.shard.count}",
         f"{report.seconds:,.0f} s",
     ]
-    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in count_verdicts(report).items())
+    counts = describe_counts(report, ",")
     about = " · ".join(markdown_text(fact) for fact in facts if fact)
     yield f"**{plural(len(report.results), 'case')}{': ' if counts else ''}{counts}** · {about}"
     if is_incomplete(report):
@@ -84,7 +88,7 @@ def _opening(report: Report) -> Iterator[str]:
         yield _bullets([markdown_text(note) for note in report.notes])
 
 
-def _failures(title: str, results: list[Result]) -> Iterator[str]:
+def _failures(title: str, results: list[Result], folder: Path | None) -> Iterator[str]:
     if not results:
         return
     yield f"### {title} ({len(results):,})"
@@ -96,7 +100,7 @@ def _failures(title: str, results: list[Result]) -> Iterator[str]:
         since = f" · first seen {markdown_text(min(dates)[:10])}" if dates else ""
         yield f"**{markdown_text(tags)}** · {plural(len(group), 'case')}{since}"
         yield _bullets([_with_place(result) for result in group], limit=5)
-        yield markdown_block(shorten(describe_result(first), 4000))
+        yield markdown_block(shorten(describe_result(first, folder), 4000))
     if len(groups) > _MAX_GROUPS:
         yield f"`report.html` has {plural(len(groups) - _MAX_GROUPS, 'more signature')}."
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from harness.case.errors import shown
 from harness.judge.result import Diff, Failure, Result
 from harness.notes import Code, Note, listing
-from harness.report.describe import describe_diff, side_names
+from harness.report.calls import Fact, alone_facts, call_facts, coverage_facts, describe_weakness
+from harness.report.diffs import describe_diff, percent, side_names
 from harness.report.escape import printable, shorten
-from harness.report.overview import count_verdicts, gpu_caveat, group_by_signature, headline, is_predicted
+from harness.report.overview import describe_counts, gpu_caveat, group_by_signature, headline, is_predicted, weak_passes
 from harness.report.record import Report
 
 _MOST_DIFFS = 8
@@ -26,13 +27,15 @@ def result_line(result: Result) -> str:
         line += f"   predicted{' as expected' if result.predicted_known else ''}: {_tags(result.predicted)}"
     elif result.verdict in ("skip", "unverified"):
         line += "".join([f"   {note}" for note in result.notes if note.code in _REASONS][-1:])
-    elif result.verdict != "invalid" and _notes(result):
-        line += f"   ({', '.join(dict.fromkeys(note.word for note in _notes(result)))})"
+    elif result.verdict != "invalid":
+        words = ", ".join(dict.fromkeys(note.word for note in _notes(result)))
+        line += f"   weak: {describe_weakness(result)}" if result.weak else ""
+        line += f"   ({words})" if words else ""
     return " ".join(printable(line).split("\n"))
 
 
-def explain_result(result: Result) -> list[str]:
-    """A result's line, and under it all that is needed to act on it."""
+def explain_result(result: Result, folder: Path | None = None) -> list[str]:
+    """A result's line, and under it all that is needed to act on it. `folder` holds the reports."""
     if result.verdict == "invalid":
         return [
             result_line(result),
@@ -44,7 +47,8 @@ def explain_result(result: Result) -> list[str]:
         message = shorten(failure.message, 1200).splitlines()
         lines += [*message[:_MOST_MESSAGE_LINES], *(["..."] if len(message) > _MOST_MESSAGE_LINES else [])]
     if result.failure:
-        lines += _diff_lines(result.diffs, result.failure)
+        lines += [*_labelled(call_facts(result.failure)), *_diff_lines(result.diffs, result.failure)]
+    lines += _labelled(coverage_facts(result))
     if result.verdict == "flaky" or result.flakiness.runs > 4:
         rates = result.flakiness.signatures
         lines += [
@@ -57,24 +61,26 @@ def explain_result(result: Result) -> list[str]:
     if found := result.explanation:
         lines += [f"cured:   {e.switch}: {e.workaround}" for e in found.experiments if e.effect == "cures"]
         lines += [f"first:   {found.first_difference}"] if found.first_difference else []
+    lines += _labelled(alone_facts(result.failure, folder))
     return [result_line(result), *_indented([*lines, f"again:   {result.again}"])]
 
 
-def problem_lines(report: Report) -> list[str]:
+def problem_lines(report: Report, folder: Path | None = None) -> list[str]:
     """What needs attention. Errors with one signature are told once, since they have one cause."""
     lines: list[str] = []
     for group in group_by_signature([r for r in report.results if r.verdict in ("fail", "flaky")]):
-        # Mismatches share a signature when the same names differ, and each has its own figures.
-        told = group[:20] if group[0].failure and group[0].failure.names else group[:1]
+        # Each mismatch has its own figures.
+        first = group[0].failure
+        told = group[:20] if first and (first.names or first.call_diffs) else group[:1]
         for result in told:
-            lines += ["", *explain_result(result)]
+            lines += ["", *explain_result(result, folder)]
         if rest := [result.id for result in group[len(told) :]]:
             lines += _indented([f"same:    {_listing(rest)}"])
     for result in report.results:
         # Whoever runs one known failure by itself wants to see it.
         asked_for = len(report.results) == 1 and (result.verdict == "known" or result.predicted)
         if asked_for or result.verdict in ("invalid", "fixed") or is_predicted(result):
-            lines += ["", *explain_result(result)]
+            lines += ["", *explain_result(result, folder)]
     return lines
 
 
@@ -84,6 +90,8 @@ def closing_lines(report: Report, folder: Path) -> list[str]:
         lines.append(f"no result for {len(report.missing)} cases: {_listing(report.missing)}")
     if predicted := [result.id for result in report.results if is_predicted(result)]:
         lines.append(f"predicted to fail on a GPU: {_listing(predicted)}")
+    if weak := [f"{r.id} ({percent(r.resolution)})" if r.resolution else r.id for r in weak_passes(report)]:
+        lines.append(f"weak passes, with the error that could have gone unnoticed: {_listing(weak)}")
     if baseline := report.baseline:
         changed = [f"{name} {then or 'absent'} → {now or 'absent'}" for name, (then, now) in baseline.versions.items()]
         listings = {
@@ -97,9 +105,8 @@ def closing_lines(report: Report, folder: Path) -> list[str]:
         lines += [f"{label}: {_listing(names)}" for label, names in listings.items() if names]
         lines += [] if listings["new failures"] else ["Nothing is new since the baseline."]
     lines += filter(None, [gpu_caveat(report)])
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in count_verdicts(report).items())
     lines += [
-        f"{headline(report)[1]}: {counts or '0 cases'} in {report.seconds:.1f} s",
+        f"{headline(report)[1]}: {describe_counts(report) or '0 cases'} in {report.seconds:.1f} s",
         f"reports: {shown(folder.absolute())}",
     ]
     return [printable(line) for line in lines]
@@ -108,8 +115,12 @@ def closing_lines(report: Report, folder: Path) -> list[str]:
 def _tags(failure: Failure) -> str:
     place: str = "both targets" if failure.role == "both" else failure.device
     place += " (reference)" if failure.role == "reference" else ""
-    parts = [failure.mode, failure.component, f"{failure.library} on {place}", failure.phase]
-    return " · ".join(part for part in parts if part != "unknown")
+    parts = [failure.mode, failure.component, failure.operation, f"{failure.library} on {place}", failure.phase]
+    return " · ".join(part for part in parts if part and part != "unknown")
+
+
+def _labelled(facts: list[Fact]) -> list[str]:
+    return [f"{label + ':':<8} {text}" for label, text in facts]
 
 
 def _diff_lines(diffs: list[Diff], failure: Failure) -> list[str]:

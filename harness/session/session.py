@@ -209,7 +209,7 @@ class CaseSession:
             terminalreporter.section("gpucompat")
             for line in [
                 *closing_lines(self.observer.report, self.observer.folder),
-                *publish(self.observer.report, os.environ),
+                *publish(self.observer.report, os.environ, self.observer.folder),
             ]:
                 terminalreporter.write_line(line)
 

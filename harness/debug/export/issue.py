@@ -8,7 +8,9 @@ from packaging.utils import canonicalize_name
 
 from harness.case.case import Case
 from harness.judge.result import Result
-from harness.report.describe import describe_diff, describe_tags
+from harness.report.calls import call_facts
+from harness.report.describe import describe_tags
+from harness.report.diffs import describe_diff
 from harness.report.escape import markdown_code, markdown_text, printable, shorten
 from harness.report.record import Environment
 
@@ -43,7 +45,7 @@ def _what_happens(result: Result) -> list[str]:
     wrong = [f"{d.name}: {describe_diff(d, failure.device)}" for d in result.diffs if not d.ok]
     parts = [
         f"{markdown_text(describe_tags(failure))}. It failed in {counts.failures} of {counts.runs} runs.",
-        _fenced("\n".join([shorten(failure.message, 3000), *wrong[:10]])),
+        _fenced("\n".join([shorten(failure.message, 3000), *map(": ".join, call_facts(failure)), *wrong[:10]])),
     ]
     if found := result.explanation:
         if found.first_difference:

@@ -7,9 +7,11 @@ function detail(result, candidate) {
     references(result),
     result.again && command(result.again),
     failure && failureDetail("Failure", failure),
+    failure && (failure.operation || failure.call || failure.place) && callDetail(failure, result.alone),
     predicted && failureDetail(`Predicted without a GPU${result.predicted_known ? ", and known" : ""}`, predicted),
     result.notes.length > 0 && part("Notes", el("ul", {}, result.notes.map((note) => el("li", {}, note)))),
-    result.diffs.length > 0 && diffsDetail(result.diffs, candidate),
+    result.diffs.length > 0 && part("Results", diffsDetail(result.diffs, candidate)),
+    (result.weak || result.resolution !== undefined || result.operations) && checksDetail(result),
     explanation && explanationDetail(explanation),
     history && (history.runs.length > 0 || history.first_seen) && historyDetail(result),
     result.attempts.length > 0 && attemptsDetail(result));
@@ -44,16 +46,46 @@ function command(text) {
   return el("p", { class: "command" }, code, button);
 }
 
-function describeTags({ library, device, component, phase }) {
-  return [`${library} on ${device}`, component, phase].filter((tag) => tag !== "unknown").join(" · ");
+function describeTags({ library, device, component, operation, phase }) {
+  return [`${library} on ${device}`, component, operation, phase].filter((tag) => tag && tag !== "unknown").join(" · ");
 }
 
 function failureDetail(heading, failure) {
-  const about = [failure.mode, describeTags(failure), failure.role, failure.location, `signature ${failure.signature}`];
+  const { mode, symptom, role, location, signature } = failure;
+  const about = [mode, symptom, describeTags(failure), role, location, `signature ${signature}`];
   return part(heading,
     el("p", { class: "hint" }, about.filter(Boolean).join(" · ")),
     el("pre", {}, failure.message),
     failure.trace && el("details", { class: "trace" }, el("summary", {}, "Trace"), el("pre", {}, failure.trace)));
+}
+
+function callDetail(failure, alone) {
+  const kernels = failure.kernels.map((kernel) => ["kernel", kernel]);
+  const facts = [["operation", failure.operation], ["in", failure.place], ["call", failure.call], ...kernels];
+  // The reference of a call is the float64 value, rounded to the result's type.
+  const againstFloat64 = (diff) => diff.sides ? diff
+    : { ...diff, sides: ["float64", failure.device], reference: diff.exact ?? diff.reference, exact: undefined };
+  return part("The operation at fault",
+    el("dl", { class: "call" }, facts.filter(([, value]) => value)
+      .map(([name, value]) => [el("dt", {}, name), el("dd", {}, el("code", {}, value))])),
+    failure.call_diffs.length > 0 && diffsDetail(failure.call_diffs.map(againstFloat64)),
+    failure.case && [el("p", {}, fileLink(failure.case, "A case with this call alone")), command(alone)]);
+}
+
+function checksDetail({ weak, resolution, operations }) {
+  const words = [
+    weak && "This pass is weak.",
+    resolution !== undefined && `The largest error that could have gone unnoticed is ${percent(resolution)}.`,
+    operations && `Checked ${count(operations.checked, "call")} against float64.`,
+    operations?.unchecked.length > 0 && `Unchecked: ${operations.unchecked.join(", ")}.`,
+  ];
+  return part("What was checked", el("p", {}, words.filter(Boolean).join(" ")));
+}
+
+// Older reports hold the error of the finite elements alone, which is often 0.
+function errorOf({ ok, error, reference, candidate, profile }) {
+  const worstIsNotFinite = [reference, candidate].some((value) => /nan|inf/i.test(value));
+  return !ok && (worstIsNotFinite || (!error && profile.includes(null))) ? "not finite" : rounded(error);
 }
 
 function diffsDetail(diffs, candidate) {
@@ -62,11 +94,12 @@ function diffsDetail(diffs, candidate) {
     !diff.ok ? badge("differs", "fail") : diff.checked ? badge("agrees", "pass") : badge("unchecked", "unverified");
   const row = (diff) => [
     el("code", {}, diff.name), state(diff), `${diff.dtype ?? ""}${diff.shape ? `[${diff.shape.join(", ")}]` : ""}`,
-    diff.rule, rounded(diff.error), rounded(diff.allowed),
+    diff.rule, errorOf(diff), rounded(diff.allowed),
   ];
-  return part("Results",
+  return [
     table(["result", "", "type", "rule", "relative error", "allowed"], diffs.map(row)),
-    paged(wrong, (diff) => mismatch(diff, candidate)));
+    paged(wrong, (diff) => mismatch(diff, candidate)),
+  ];
 }
 
 function mismatch(diff, candidate) {
@@ -119,7 +152,6 @@ function strip(result, runs) {
 }
 
 function attemptsDetail({ attempts, flakiness }) {
-  const percent = (rate) => `${rounded(100 * rate, 2)}%`;
   const row = (attempt) => [
     `${attempt.role} on ${attempt.device}`, attempt.purpose, attempt.fresh ? "fresh" : "reused",
     badge(attempt.outcome.replaceAll("_", " "), attempt.signature ? "fail" : "plain"),

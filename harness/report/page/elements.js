@@ -59,6 +59,10 @@ function rounded(value, digits = 3) {
   return short !== 0 && (Math.abs(short) < 1e-3 || Math.abs(short) >= 1e7) ? short.toExponential() : String(short);
 }
 
+function percent(share) {
+  return `${rounded(100 * share, share < 1 ? 2 : 3)}%`;
+}
+
 function day(moment) {
   return moment.slice(0, 10);
 }

@@ -18,6 +18,7 @@ const SECTIONS = [
   ["Fixed: remove expect", hasVerdict("fixed")],
   ["Recovered", (result) => result.change === "recovered"],
   ["Predicted to fail on a GPU", (result) => result.predicted && !result.predicted_known && !result.failure],
+  ["Weak passes", (result) => result.weak],
   ["Known failures", hasVerdict("known")],
   ["Unverified", hasVerdict("unverified")],
   ["Skipped", hasVerdict("skip")],
@@ -52,9 +53,11 @@ function firstLine(text = "") {
 }
 
 function searchText(result) {
-  const { mode, component, message, signature } = problemOf(result) ?? {};
+  const { mode, component, message, signature, operation, symptom, call, place, kernels = [] } =
+    problemOf(result) ?? {};
   const { id, title, path, library, tags, notes } = result;
-  result.searchText ??= [id, title, path, library, ...tags, ...notes, mode, component, message, signature]
+  const fault = [mode, component, message, signature, operation, symptom, call, place, ...kernels];
+  result.searchText ??= [id, title, path, library, ...tags, ...notes, ...fault, result.weak ? "weak" : ""]
     .join("\n")
     .toLowerCase();
   return result.searchText;
@@ -65,7 +68,7 @@ function selected() {
   const verdicts = verdictButtons.filter(isPressed).map((button) => button.dataset.verdict);
   const facets = Object.values(selects).filter((select) => select.value).map(({ name, value }) => [name, value]);
   return results.filter((result) =>
-    (verdicts.length === 0 || verdicts.includes(result.verdict)) &&
+    (verdicts.length === 0 || verdicts.includes(result.verdict) || (result.weak && verdicts.includes("weak"))) &&
     facets.every(([name, value]) => FACETS[name](result).includes(value)) &&
     words.every((word) => searchText(result).includes(word)));
 }
@@ -74,6 +77,7 @@ function marks(result) {
   const { history, flakiness } = result;
   return [
     result.verdict === "flaky" && badge(`${flakiness.failures} of ${flakiness.runs} runs`, "flaky"),
+    result.weak && badge(result.resolution ? `weak: ${percent(result.resolution)}` : "weak", "weak"),
     history?.flips && badge("flips", "flaky"),
     history?.runs.length > 0 && strip(result, history.runs.slice(-9)),
   ];
