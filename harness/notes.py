@@ -36,6 +36,7 @@ class Code(Enum):
     ILL_CONDITIONED = "the CPU's own rounding error is large; an error of {} in {} would have passed"
     SIGNS = "only signs differ; if these are a decomposition's vectors, return their product"
     UPDATE = "the weights agree nearly to rounding, but most of the step that changed them is wrong"
+    SAME_DRAWS = "each device draws other random numbers, so it was compared with dropout off and other draws made equal"
     # What was compared.
     NO_REFERENCE = "there is no CPU form, so it was only required to run cleanly"
     NO_EAGER = "it runs only when compiled; eager gave {}"
@@ -47,6 +48,9 @@ class Code(Enum):
     PLACEMENT_UNPROVEN = "{}"
     HOST_READS_UNCHECKED = "on the CPU there is no device to read from"
     CACHE_EMPTY = "the case filled no cache, so `cache: {}` tested nothing"
+    OPERATION_DIFFERS = "{} differs in float64 too, but the results agree; `operations: always` makes that a failure"
+    OPERATIONS_CUT_SHORT = "under watch it ended with {}"
+    BY_OPERATIONS = "the results could not be compared, but each operation agrees with float64 on its own inputs"
     # Gradients.
     NO_GRADIENT = "no float output depends on a float input or parameter"
     NOT_DIFFERENTIABLE = "the library has no derivative for {} here, so none was asked for"

@@ -13,7 +13,7 @@ import numpy as np
 from harness.comparison.dtypes import EPSILON, dtype_name, is_inexact, narrow, widen
 from harness.comparison.finding import Comparison, Finding, Ruling, finding_of
 from harness.comparison.keys import Key, Results
-from harness.comparison.pair import RMS, Distance, Pair
+from harness.comparison.pair import RMS, Distance, Pair, rms_of
 from harness.comparison.screen import first_look
 from harness.comparison.spool import elementwise
 from harness.comparison.subject import FLOAT64, PLAIN, TF32_OFF, Subject, Terms, Variation
@@ -25,6 +25,9 @@ _COARSE_MULTIPLE, _FLOAT32_MULTIPLE, _FLOAT64_MULTIPLE = 4, 256, 2**16
 # Opposite nudges cross any step that is within reach. Several seeds are needed where the result is a single number.
 # The last ones move equal elements apart, which shows the noise of a sum whose terms cancel in pairs.
 _NUDGES = [(1, 1, False), (1, -1, False), (2, 1, False), (3, 1, True), (4, 1, True), (5, 1, True)]
+_BEND_SHARE = 0.1
+# Float64's own noise is this much smaller than float32's. An array that is larger than the other figure is a mask.
+_ZERO_SHARE, _MASK = 1e-6, 1e9
 
 
 def check_operation(reference: Subject, candidate: Subject, terms: Terms) -> Comparison:
@@ -61,6 +64,10 @@ def _settle(key: Key, pair: Pair, reference: Subject, floor: float, terms: Terms
     fine = _FLOAT32_MULTIPLE if pair.epsilon == EPSILON["float32"] else _FLOAT64_MULTIPLE
     multiple = _COARSE_MULTIPLE if pair.epsilon > EPSILON["float32"] else fine
     noise, unmatched = pair.rounding / 2, _misplaced(pair, pair.reference) if pair.misplaced else None
+    if pair.inexact and pair.scale[RMS] < _ZERO_SHARE * pair.difference[RMS]:
+        # No nudge moves what is zero for all inputs, as a lone element's normalisation is. Its noise follows them.
+        sizes = (rms_of(array) for array in terms.start.values() if is_inexact(array))
+        noise = np.maximum(noise, pair.epsilon * max(filter(lambda size: size < _MASK, sizes), default=0.0))
 
     def agrees() -> bool:
         near = not pair.inexact or pair.within(pair.difference, multiple * noise)
@@ -91,8 +98,18 @@ def _other_answers(
     variations[1:1] = [] if terms.same_kernels else [PLAIN]
     for variation in variations:
         other = (reference.evaluate(variation) or {}).get(key)
-        if other is not None and pair.fits(other):
+        if other is None or not pair.fits(other):
+            continue
+        if not variation.ties_broken or _is_smooth(key, pair, reference, variation):
             yield other, variation != PLAIN
+
+
+def _is_smooth(key: Key, pair: Pair, reference: Subject, nudge: Variation) -> bool:
+    """Whether the opposite nudge has the opposite effect. Breaking a tie that matters is a jump, not noise."""
+    runs = [(reference.evaluate(each) or {}).get(key) for each in (nudge, nudge._replace(units=-nudge.units), FLOAT64)]
+    ahead, behind, exact = (run if run is not None and pair.fits(run) else pair.reference for run in runs)
+    bend = pair.measure(lambda a, b, c: np.abs(a + b - 2 * c), ahead, behind, exact)
+    return bool(bend[RMS] <= _BEND_SHARE * pair.distance(ahead, exact)[RMS])
 
 
 def _misplaced(pair: Pair, answer: np.ndarray) -> np.ndarray:

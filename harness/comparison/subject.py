@@ -84,6 +84,8 @@ class Terms:
     trust_types: bool = False
     # The two sides drew other random numbers.
     other_draws: bool = False
+    # The model makes calls that have more than one right answer of these kinds, and each gave a right one.
+    ambiguous: frozenset[Literal["signs", "ties", "pivots"]] = frozenset()
     # The subjects are one call of one operation.
     one_operation: bool = False
     # The candidate is the CPU too, so the reference at its own precision would only repeat it.

@@ -6,7 +6,8 @@ from harness.case.schema import Expect
 from harness.comparison.screen import all_identical, repeats
 from harness.judge.compare import diff_of
 from harness.judge.judgement import Judgement
-from harness.judge.result import Result
+from harness.judge.operations import WEAK, Watched
+from harness.judge.result import Operations, Result
 from harness.judge.statistics import flakiness
 from harness.judge.verdict import decide, unexpected_among
 from harness.notes import Code, Note
@@ -19,13 +20,24 @@ _UNREPEATABLE = (
 
 
 def conclude(
-    result: Result, runs: list[Judgement], expects: Sequence[Expect], device: Device | None, old: Collection[str]
+    result: Result,
+    runs: list[Judgement],
+    watched: Watched | None,
+    expects: Sequence[Expect],
+    device: Device | None,
+    old: Collection[str],
 ) -> Judgement | None:
     """Fill in the result. Gives the run that its failure or its diffs come from."""
+    given = runs
     if len(runs) > 1 and all(run.failures and run.comparison.unrepeatable for run in runs):
         runs = [Judgement(run.lineup, notes=[Code.RANDOM.note(_UNREPEATABLE)], shown=False) for run in runs]
     failures = [run.failures for run in runs]
-    shown = bool(runs) and all(run.shown for run in runs)
+    compared = bool(runs) and all(run.shown for run in runs)
+    # Only other random numbers can be made up for: where all is NaN, operations that agree show nothing either.
+    drew = all(any(note.code is Code.RANDOM for note in run.notes) for run in runs)
+    shown = compared or (
+        drew and watched is not None and watched.covers_all and not any(run.comparison.unrepeatable for run in given)
+    )
     unexpected = unexpected_among(failures, expects, device)
     result.verdict, result.failure = decide(failures, unexpected, expects, shown, old)
     result.flakiness = flakiness(failures)
@@ -38,11 +50,28 @@ def conclude(
         result.notes.append(Code.NO_GPU.note())
     result.notes += [note for run in runs if not run.shown for note in run.notes]
     result.notes += _variation_notes(runs) + _reuse_notes(result, runs)
+    if watched:
+        result.operations = Operations(checked=watched.checked, unchecked=watched.unchecked)
+    if result.verdict in ("pass", "fixed"):
+        _state_resolution(result, runs if compared else [], watched)
     if result.verdict == "known" and not all(failures) and not any(expect.flaky for expect in expects):
         result.notes.append(Code.INTERMITTENT.note())
     if result.verdict == "pass" and expects:
         result.notes.append(Code.FLAKY_EXPECTED.note())
     return chosen
+
+
+def _state_resolution(result: Result, runs: list[Judgement], watched: Watched | None) -> None:
+    """`runs` are empty where only the operations were compared."""
+    findings = [finding for run in runs for finding in run.comparison.findings]
+    figures = [max(run.comparison.resolution for run in runs)] if findings else []
+    # A tolerance holds for the whole model, and the operations say nothing of what lies between them.
+    if watched and watched.covers_all and not any(finding.rule == "tolerance" for finding in findings):
+        figures.append(watched.resolution)
+    if not runs:
+        result.notes = [*(note for note in result.notes if note.code is not Code.RANDOM), Code.BY_OPERATIONS.note()]
+    result.resolution = min(figures, default=None)
+    result.weak = (result.resolution or 0.0) > WEAK
 
 
 def _variation_notes(runs: list[Judgement]) -> list[Note]:

@@ -21,12 +21,14 @@ from harness.engine import gpus
 from harness.engine.attempts import Attempts, Mistake
 from harness.engine.conclusion import conclude
 from harness.engine.imports import imports_of
+from harness.engine.operations import examine_operations
 from harness.engine.options import Options
 from harness.engine.pool import Pool, Target
 from harness.engine.prediction import predict
 from harness.engine.runs import Runs
 from harness.engine.saved_arrays import pack_arrays
 from harness.engine.server import ServerLost
+from harness.engine.small_case import small_case
 from harness.envs.redact import redact
 from harness.judge.judgement import Judgement
 from harness.judge.result import Result
@@ -134,9 +136,10 @@ class Engine:
     ) -> None:
         case = attempts.case
         runs = Runs(attempts, self._threads, self._room).perform(repeat)
+        examined = examine_operations(attempts, runs, repeat)
         versions = self.versions(case, (Requirement(text).name for e in case.spec.expect for text in e.when))
         expects = [e for e in case.spec.expect if applies(e, case.combination, versions, self.device)]
-        chosen = conclude(result, runs, expects, self.device, old)
+        chosen = conclude(result, examined.runs, examined.watched, expects, self.device, old)
         if self.device is None:
             predict(attempts, expects, result)
         if result.verdict == "pass" and repeat:
@@ -147,6 +150,9 @@ class Engine:
             result.notes.append(Code.HOST_READS_UNCHECKED.note())
         if files is not None and chosen and result.failure:
             files.update(self._arrays_of(attempts, result, chosen))
+            if (finding := examined.finding) and finding["code"] and finding["operation"] == result.failure.operation:
+                result.failure.case, case_files = small_case(case, finding, examined.inputs)
+                files.update(case_files)
 
     def _list_packages(self, case: Case) -> None:
         target = self._under_test(case)

@@ -1,6 +1,7 @@
 """From the attempts of one run to its failures, and whom each blames."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from harness.case.schema import Spec
 from harness.comparison.check import check, check_repeat
@@ -28,6 +29,8 @@ class Lineup:
     candidate: CaseSubject | None
     # For a compiled case: the reference, uncompiled.
     eager: CaseSubject | None = None
+    # As in `Terms`.
+    ambiguous: frozenset[Any] = frozenset()
 
     def blamed_by(self, failure: Failure) -> CaseSubject:
         return self.candidate if self.candidate and failure.role != "reference" else self.reference
@@ -98,7 +101,7 @@ def _against_reference(spec: Spec, tagger: Tagger, start: Arrays, lineup: Lineup
         pair = replace(truth, forward_only=forward_only), replace(subject, forward_only=forward_only)
         draws = [side.outcome.details.get("draws") for side in pair]
         terms = replace(terms_of(spec, start, subject.has_tf32), other_draws=all(draws) and draws[0] != draws[1])
-        return _of(spec, lineup, pair, check(*pair, terms))
+        return _of(spec, lineup, pair, check(*pair, replace(terms, ambiguous=lineup.ambiguous)))
 
     on_cpu = held_against_truth(reference) if eager else Judgement(lineup)
     found, failures = held_against_truth(candidate) if candidate else on_cpu, []

@@ -34,9 +34,10 @@ _START_UP_VARIABLES = ("LD_", "PYTHON", "MALLOC_")
 _HOMES = {
     "harness.debug.export.standalone": (
         "Stage ForkedRun unpack_files through as_command runs_of runs_on_cache raises fails_to_refuse differs "
-        "has_wrong_slopes"
+        "has_wrong_slopes has_wrong_call"
     ),
     "harness.worker.tasks.finite_differences": "perform",
+    "harness.worker.tasks.operations": "watch",
     "harness.worker.job": "Job",
     "harness.case.drawing": "drawn",
     "harness.comparison.dtypes": "narrow",
@@ -56,6 +57,7 @@ def write_script(case: Case, result: Result, device: Device, pythonpath: Sequenc
         (home, name) for home, names in _HOMES.items() for name in names.split() if re.search(rf"\b{name}\b", own)
     ]
     wanted += [] if spec.command else [(f"harness.worker.backends.{spec.library}", "backend")]
+    wanted += [(f"harness.worker.operations.{spec.library}", "watching")] if _is_about_a_call(result) else []
     imports, machinery = assemble(tuple(wanted))
     embedded = {**({} if spec.command else {_CODE_FILE: case.code.encode()}), **files.beside}
     parts = [
@@ -122,7 +124,9 @@ def _stage(case: Case, result: Result, files: CaseFiles) -> list[str]:
     modes = {result.failure.mode} if result.failure else {expect.mode for expect in spec.expect}
     options = f", timeout={spec.timeout}" if "timeout" in modes else ""
     options += ", warm=True" if result.has_note(Code.REUSED_WORKER) else ""
-    perform = "as_command" if spec.command else f"through(backend(){', perform' if _is_about_slopes(result) else ''})"
+    task = ", lambda attempt: watch(attempt, watching)" if _is_about_a_call(result) else ""
+    task = ", perform" if _is_about_slopes(result) else task
+    perform = "as_command" if spec.command else f"through(backend(){task})"
     return [
         "unpack_files(FILES, scratch)",
         "job = Job(",
@@ -143,6 +147,11 @@ def _steps(case: Case, result: Result, device: Device) -> list[str]:
     if spec.reference == "raises":
         faults = _fixed_words(failure.message) if failure and failure.mode != "wrong_result" else _CUDA_ERRORS
         test = f"fails_to_refuse(run, {literal(faults)}, {literal(failure.phase if failure else 'gradient')})"
+    elif failure and _is_about_a_call(result):
+        options = {"refuses_tf32": spec.precision == "float32", "every": True, "only": failure.operation}
+        first = [f"ForkedRun(stage, {on_cpu}).reply()  # it makes the weights"] if spec.reference else []
+        first.append(f'stage.job = replace(stage.job, task="operations", task_options={literal(options)})')
+        test = "has_wrong_call(run)"
     elif failure and not failure.names:
         sound = all(a.outcome == "returned" for a in result.attempts if (a.role, a.purpose) == ("reference", "run"))
         test = "raises(run)"
@@ -166,6 +175,12 @@ def _steps(case: Case, result: Result, device: Device) -> list[str]:
 
 def _differing(record: Any, usual: Any) -> dict[str, Any]:
     return {name: value for name, value in asdict(record).items() if value != getattr(usual, name)}
+
+
+def _is_about_a_call(result: Result) -> bool:
+    """Only an operation check showed it."""
+    failure = result.failure
+    return bool(failure and not failure.names and (failure.call_diffs or failure.symptom == "clobbered_input"))
 
 
 def _is_about_slopes(result: Result) -> bool:

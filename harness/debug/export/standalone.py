@@ -65,7 +65,7 @@ def unpack_files(files: dict[str, bytes], scratch: str) -> None:
         path.chmod(0o700)
 
 
-def through(backend: Backend, slopes: Task | None = None) -> Callable[[Job, Arrays, Reply], None]:
+def through(backend: Backend, task: Task | None = None) -> Callable[[Job, Arrays, Reply], None]:
     started: list[object] = []
 
     def perform(job: Job, arrays: Arrays, reply: Reply) -> None:
@@ -78,7 +78,7 @@ def through(backend: Backend, slopes: Task | None = None) -> Callable[[Job, Arra
             started.append(backend.start(job.device, cache or job.scratch, bool(cache)))
         attempt = Attempt(backend, job, arrays, listen)
         try:
-            attempt.perform(slopes if job.task else None)
+            attempt.perform(task if job.task else None)
         finally:
             reply.results, reply.details = attempt.results, attempt.details
 
@@ -242,9 +242,24 @@ def has_wrong_slopes(run: ForkedRun, names: list[str]) -> bool:
     return _tell(check_slopes(run), names)
 
 
+def has_wrong_call(run: ForkedRun) -> bool:
+    """The run is a watched one."""
+    findings = run.reply().details.get("operations", {}).get("findings", [])
+    if not findings:
+        run.must_return()
+    for finding in findings:
+        print(f"{finding['operation']}({finding['call']}): {finding['symptom']}", *finding["kernels"], sep="\n  ")
+        print(*map(_told, finding["diffs"]), sep="\n")
+    return bool(findings)
+
+
+def _told(diff: dict[str, Any]) -> str:
+    figures = "{differing} of {size} elements differ; worst at {index}: expected {reference}, found {candidate}"
+    return f"{diff['name']}: {diff['problem'] or figures.format(**diff)}"
+
+
 def _tell(comparison: Comparison, names: list[str]) -> bool:
     wrong = [finding for finding in comparison.wrong if not names or str(finding.key) in names]
     for finding in wrong:
-        told = "{differing} of {size} elements differ; worst at {index}: expected {reference}, found {candidate}"
-        print(f"{finding.key}: {finding.problem or told.format(size=finding.size, **finding.figures)}")
+        print(_told(finding.as_diff()))
     return bool(wrong)

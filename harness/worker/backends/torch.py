@@ -11,6 +11,7 @@ import types
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -19,14 +20,14 @@ import torch
 from torch.autograd import forward_ad
 
 from harness.comparison.dtypes import BFLOAT16, EPSILON, Arrays
-from harness.comparison.spool import let_go
 from harness.notes import Code
 from harness.worker import trees
 from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program, Run
 from harness.worker.backends.torch_compiler import remember_toolchain_checks
+from harness.worker.backends.torch_draws import drawing_alike
 from harness.worker.backends.torch_host_reads import host_reads_forbidden
 from harness.worker.backends.torch_switches import SWITCHES, global_switches
-from harness.worker.backends.torch_tensors import aliases_of, dense, overwritten, sparse_parameters, weights_of
+from harness.worker.backends.torch_tensors import aliases_of, dense, on_host, overwritten, sparse_parameters, weights_of
 from harness.worker.code import check_options, model_syntax
 from harness.worker.job import CaseMistake, Job, PlacementError
 
@@ -102,11 +103,7 @@ class TorchBackend(Backend):
         return ", ".join(draws)
 
     def upload(self, array: np.ndarray) -> Any:
-        if array.dtype == BFLOAT16:
-            return self.upload(array.view(np.int16)).view(torch.bfloat16)
-        copy = np.array(array, order="C")
-        let_go(array)
-        return torch.from_numpy(copy).to(self.native)
+        return on_host(array).to(self.native)
 
     def download(self, value: Any) -> np.ndarray:
         tensor = dense(value.detach()).cpu().resolve_conj().resolve_neg()
@@ -167,6 +164,11 @@ class TorchBackend(Backend):
 
     def lacks_derivative(self, error: Exception) -> bool:
         return bool(_NO_DERIVATIVE.search(str(error)))
+
+    @contextmanager
+    def with_same_draws(self, program: Program) -> Iterator[Program]:
+        with drawing_alike():
+            yield replace(program, job=replace(program.job, compile=None))
 
     def task_module(self, name: str) -> types.ModuleType | None:
         return import_module(_TASKS[name])

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
+import re
 import time
 from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from harness.comparison.check import check
-from harness.comparison.dtypes import Arrays
+from harness.comparison.dtypes import Arrays, widen
 from harness.comparison.finding import Comparison
 from harness.comparison.screen import repeats
 from harness.comparison.subject import FLOAT64, PLAIN, Terms, Variation
@@ -22,10 +26,18 @@ _MOST_FINDINGS = 5
 _MOST_CASE_BYTES = 32 << 20
 # Further calls on the same inputs, to tell a race from a steady fault.
 _REPEATS = 3
+# The operators, in any of the libraries, that have more than one right answer.
+_AMBIGUOUS = {
+    "signs": re.compile(r"svd|eig|qr"),
+    "pivots": re.compile(r"(^|[._])lu(_factor\w*)?$|ldl"),
+    "ties": re.compile(r"sort|top_?k|argpartition|kthvalue|median|mode$"),
+}
 
 
 class Checker:
-    def __init__(self, on_gpu: bool, refuses_tf32: bool, every: bool, only: str | None, seconds: float) -> None:
+    def __init__(
+        self, on_gpu: bool, refuses_tf32: bool, every: bool, only: str | None, seconds: float = math.inf
+    ) -> None:
         """With `every`, no call is left to the sample. With `only`, no other operation is checked."""
         self.on_gpu, self.refuses_tf32, self.every, self.only = on_gpu, refuses_tf32, every, only
         self.phase = "forward"
@@ -33,6 +45,7 @@ class Checker:
         self.compiled = False
         self.checked, self.resolution = 0, 0.0
         self.unchecked: dict[str, None] = {}
+        self.ambiguous: set[str] = set()
         self.findings: list[dict[str, Any]] = []
         self.case_inputs: Arrays = {}
         self.errors: list[tuple[BaseException, dict[str, Any]]] = []
@@ -72,6 +85,8 @@ class Checker:
         self.checked += 1
         if comparison.ok and not call.clobbered:
             self.resolution = max([self.resolution, *(finding.allowed or 0.0 for finding in comparison.findings)])
+            kinds = {kind for kind, pattern in _AMBIGUOUS.items() if pattern.search(call.operation)}
+            self.ambiguous |= kinds - ({"ties"} if "ties" in kinds and not _has_ties(call.inputs[0]) else set())
             return True
         if len(self.findings) < _MOST_FINDINGS:
             self.findings.append(self._finding(call, comparison, reference, candidate))
@@ -83,6 +98,7 @@ class Checker:
         terms = Terms(
             accepted_rounding=call.rounding,
             tf32="allowed" if call.may_use_tf32 and self.on_gpu and not self.refuses_tf32 else "absent",
+            start={f"x{index}": array for index, array in enumerate(call.inputs)},
             one_operation=True,
             same_kernels=not self.on_gpu,
         )
@@ -113,3 +129,7 @@ class Checker:
             "inputs": names,
             "is_portable": call.is_portable,
         }
+
+
+def _has_ties(values: np.ndarray) -> bool:
+    return bool(np.unique(widen(values)).size < values.size)

@@ -11,9 +11,12 @@ from harness.worker.operations.checker import Checker
 
 
 def perform(attempt: Attempt) -> None:
-    job, library, send = attempt.job, attempt.backend.task_module("operations"), attempt.send
-    if library is None:
-        return
+    if library := attempt.backend.task_module("operations"):
+        watch(attempt, library.watching)
+
+
+def watch(attempt: Attempt, watching: Any) -> None:
+    job, send = attempt.job, attempt.send
     checker, ended_by = Checker(job.device == "gpu", **job.task_options), None
 
     def following_phases(event: dict[str, Any], arrays: Arrays) -> None:
@@ -23,7 +26,7 @@ def perform(attempt: Attempt) -> None:
     attempt.send = following_phases
     program = attempt.build()
     try:
-        with library.watching(attempt, program, checker) as watched:
+        with watching(attempt, program, checker) as watched:
             for _ in range(1 + job.second_call):
                 attempt.run(watched)
     except Exception as error:
@@ -38,5 +41,6 @@ def perform(attempt: Attempt) -> None:
             "resolution": checker.resolution,
             "findings": checker.findings,
             "compiled": checker.compiled,
+            "ambiguous": sorted(checker.ambiguous),
             "raised": ended_by,
         }

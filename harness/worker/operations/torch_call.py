@@ -1,0 +1,300 @@
+"""One ATen call: its tensors on the host, and how to make it again on either device."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+from harness.comparison.screen import identical
+from harness.comparison.subject import Variation
+from harness.comparison.tf32 import TF32_EPSILON
+from harness.worker.backend import Backend
+from harness.worker.backends.torch_switches import SWITCHES
+from harness.worker.backends.torch_tensors import on_host
+from harness.worker.operations.call import Call, Place, Values
+from harness.worker.operations.torch_answers import canonical_answer, is_decomposition, same_distribution
+from harness.worker.operations.torch_attention import ATTENTION_FORMS, dropout_mask_of
+from harness.worker.operations.torch_forms import CPU_FORMS
+
+# Kernels are chosen by whether an address is a multiple of up to this many bytes.
+_ALIGNMENT = 16
+_BY_CUDNN = re.compile(r"conv(olution|_|\d)|cudnn_rnn")
+_BY_CUBLAS = re.compile(r"mm_?$|mv_?$|dot$|linear|linalg|cdist|euclidean|transformer|multi_head")
+# An iterative decomposition stops at a tolerance of its own, well above float32's rounding.
+_DECOMPOSITION_ROUNDING = 2.0**-12
+_COMPARISONS = {f"aten.{name}{suffix}" for name in ("eq", "ne", "lt", "le", "gt", "ge") for suffix in ("", "_")}
+
+
+def operator_name(function: Any) -> str:
+    return str(function.name().partition(".")[0].replace("::", "."))
+
+
+def laid_out(values: Any, strides: Any, offset: int) -> Any:
+    """A copy with these strides, this many elements into its buffer."""
+    span = 1 + sum((size - 1) * stride for size, stride in zip(values.shape, strides)) if values.numel() else 0
+    copy = values.new_zeros(offset + span).as_strided(values.shape, strides, offset)
+    distinct = tuple(slice(None) if stride else slice(1) for stride in strides)
+    copy[distinct] = values[distinct]
+    return copy
+
+
+class AtenCall:
+    def __init__(self, function: Any, args: Any, kwargs: Any, backend: Backend, memory: dict[int, Any]) -> None:
+        self.function, self.name, self._backend, self._memory = function, operator_name(function), backend, memory
+        self._args, self._kwargs = args, kwargs
+        leaves = tree_leaves((args, kwargs))
+        self.tensors = list({id(leaf): leaf for leaf in leaves if isinstance(leaf, torch.Tensor)}.values())
+        devices = [*(tensor.device for tensor in self.tensors), *(d for d in leaves if isinstance(d, torch.device))]
+        self.is_on_device = any(device.type == backend.native for device in devices)
+        self.is_plain = function.namespace != "c10d" and all(map(_is_plain, self.tensors))
+        self._is_seeded = torch.Tag.nondeterministic_seeded in function.tags
+        self._form = CPU_FORMS.get(self.name) or ATTENTION_FORMS.get(self.name)
+
+    @property
+    def elements(self) -> int:
+        return sum(tensor.numel() for tensor in self.tensors)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.function} {self.description}"
+
+    @cached_property
+    def description(self) -> str:
+        names = [argument.name for argument in self.function._schema.arguments]
+        given = {**dict(zip(names, self._args)), **self._kwargs}
+        return ", ".join(f"{name} {_spelt(value, _described)}" for name, value in given.items() if value is not None)
+
+    def make(self, keep: bool) -> Any:
+        """Make the call for the model. With `keep`, hold on to what checking it needs."""
+        self._inputs = [np.array(self._backend.download(tensor)) for tensor in self.tensors] if keep else []
+        self._layouts = [_layout_of(tensor) for tensor in self.tensors] if keep else []
+        self._generators = self._generator_states() if self._is_seeded else []
+        returned = self.function(*self._args, **self._kwargs)
+        if self.name in ATTENTION_FORMS and self._is_seeded and not self.name.endswith("backward"):
+            self._remember_draw(returned[1])
+        if keep:
+            self._returned = returned
+            self._backend.synchronize()  # so that a device fault is raised by the call that caused it
+        return returned
+
+    @contextmanager
+    def sparing_generators(self, states: list[Any] | None = None) -> Iterator[None]:
+        """The model must draw the numbers that it would have drawn unwatched. `states` hold meanwhile."""
+        before = self._generator_states() if self._is_seeded or states else []
+        try:
+            for generator, state in states or ():
+                generator.set_state(state)
+            yield
+        finally:
+            for generator, state in before:
+                generator.set_state(state)
+
+    def as_call(self, place: Place, thread: Executor) -> Call:
+        given = self._named(self._args, self._kwargs)
+        # What the call drew, which its CPU form needs.
+        draw = None
+        if self.name == "aten.native_dropout":
+            draw = self._returned[1].cpu()
+        elif self.name in ATTENTION_FORMS and given.dropout_p:
+            logsumexp = given.logsumexp if self.name.endswith("backward") else self._returned[1]
+            draw = self._memory[logsumexp.data_ptr()]() if logsumexp.data_ptr() in self._memory else None
+        by_distribution = self._is_seeded and not self._form and not re.search("attention|rnn|lstm|gru", self.name)
+        on_cpu: Callable[..., Values] = lambda inputs, how: thread.submit(self._on_cpu, inputs, how, draw).result()  # noqa: E731
+        on_device: Callable[..., Values] = self._on_device
+        results = self._answer(self._returned, given, self._inputs)
+        if by_distribution:
+            results, on_cpu, on_device = _by_distribution(results, on_cpu, on_device, self._inputs)
+        tf32, is_single = self._may_use_tf32(), any(tensor.dtype == torch.float32 for tensor in self.tensors)
+        # It reads what the forward call left in a buffer, so turning TF32 off for it alone proves nothing.
+        inherits_tf32 = tf32 and self.name == "aten._cudnn_rnn_backward"
+        iterative = is_decomposition(self.name) and any(
+            t.dtype in (torch.float32, torch.complex64) for t in self.tensors
+        )
+        return Call(
+            operation=self.name,
+            description=self.description,
+            place=place,
+            inputs=self._inputs,
+            results=results,
+            on_cpu=on_cpu,
+            on_device=on_device,
+            code=self._code,
+            is_portable=not self._form and not self._is_seeded,
+            may_use_tf32=tf32 and is_single and not inherits_tf32,
+            rounding=max(TF32_EPSILON * inherits_tf32, _DECOMPOSITION_ROUNDING * iterative, _unseen(self._returned)),
+            clobbered=self._has_clobbered(given),
+            phase="gradient" if torch._C._current_autograd_node() else None,
+        )
+
+    def _on_cpu(self, inputs: list[np.ndarray], variation: Variation, draw: Any) -> Values:
+        tensors = [_typed(on_host(array), like, variation) for array, like in zip(inputs, self.tensors)]
+        args, kwargs = self._with(tensors, variation, "cpu")
+        given = self._named(args, kwargs)
+        given.draw, given.own_type = draw, self.tensors[0].dtype if self.tensors else None
+        with torch.no_grad():
+            returned = self._form(given) if self._form else self.function(*args, **kwargs)
+        return self._answer(returned, given, inputs)
+
+    def _on_device(self, inputs: list[np.ndarray], variation: Variation) -> Values:
+        if variation.float64 and any(t.dtype == torch.uint8 and t.numel() for t in self.tensors) and self._form:
+            raise LookupError("its buffer was laid out for another type")
+        tensors = [
+            laid_out(_typed(on_host(array), like, variation).to(like.device), *layout)
+            for array, like, layout in zip(inputs, self.tensors, self._layouts)
+        ]
+        args, kwargs = self._with(tensors, variation, None)
+        with SWITCHES["tf32"]() if variation.tf32_off else nullcontext(), self.sparing_generators(self._generators):
+            return self._answer(self.function(*args, **kwargs), self._named(args, kwargs), inputs)
+
+    def _with(self, tensors: list[Any], variation: Variation, device: str | None) -> tuple[Any, Any]:
+        """The arguments with other tensors, and with options to match."""
+        twins = {id(original): twin for original, twin in zip(self.tensors, tensors)}
+
+        def changed(value: Any) -> Any:
+            if isinstance(value, torch.dtype) and variation.float64:
+                return torch.complex128 if value.is_complex else torch.float64 if value.is_floating_point else value
+            if isinstance(value, torch.device) and device:
+                return torch.device(device)
+            if isinstance(value, float) and self.name in _COMPARISONS and self.tensors[0].is_floating_point():
+                return torch.tensor(value, dtype=self.tensors[0].dtype, device="cpu").item()  # as the kernel rounds it
+            return None if isinstance(value, torch.Generator) else twins.get(id(value), value)
+
+        args, kwargs = tree_map(changed, (self._args, self._kwargs))
+        if self.name in ("aten._softmax", "aten._log_softmax") and (variation.float64 or device):
+            args = (*args[:2], False)  # only a GPU widens half precision in the kernel
+        return args, kwargs
+
+    def _named(self, args: Any, kwargs: Any) -> Any:
+        schema = self.function._schema.arguments
+        named = {argument.name: argument.default_value for argument in schema}
+        return SimpleNamespace(**{**named, **dict(zip(named, args)), **kwargs})
+
+    def _written(self, given: Any) -> list[Any]:
+        declared = [a.name for a in self.function._schema.arguments if a.alias_info and a.alias_info.is_write]
+        # Normalisation updates these without saying so.
+        names = dict.fromkeys([*declared, *(name for name in ("running_mean", "running_var") if hasattr(given, name))])
+        return [leaf for name in names for leaf in tree_leaves(getattr(given, name)) if isinstance(leaf, torch.Tensor)]
+
+    def _answer(self, returned: Any, given: Any, inputs: list[np.ndarray]) -> Values:
+        """What it returned and what it wrote to, in a form that is the same for all right answers."""
+        leaves = tree_leaves(returned) if returned is not None else []
+        leaves += [tensor for tensor in self._written(given) if not any(tensor is leaf for leaf in leaves)]
+        plain = [leaf if isinstance(leaf, torch.Tensor) and _is_plain(leaf) else None for leaf in leaves]
+        values = [None if leaf is None else np.array(self._backend.download(leaf)) for leaf in plain]
+        return canonical_answer(self.name, values, given, inputs)
+
+    def _has_clobbered(self, given: Any) -> bool:
+        written = {tensor.untyped_storage().data_ptr() for tensor in self._written(given)}
+        return any(
+            tensor.is_floating_point()
+            and tensor.untyped_storage().data_ptr() not in written
+            and not identical(before, self._backend.download(tensor))
+            for tensor, before in zip(self.tensors, self._inputs)
+        )
+
+    def _may_use_tf32(self) -> bool:
+        try:
+            by_cudnn, by_cublas = torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision() != "highest"
+        except RuntimeError:  # the case set them through the newer interface
+            by_cudnn = by_cublas = True
+        products = by_cublas and (_BY_CUBLAS.search(self.name) or _BY_CUDNN.search(self.name))
+        return self._backend.native == "cuda" and bool(products or (by_cudnn and _BY_CUDNN.search(self.name)))
+
+    def _generator_states(self) -> list[Any]:
+        on_gpu = [torch.cuda.default_generators[torch.cuda.current_device()]] if self._backend.native == "cuda" else []
+        return [(generator, generator.get_state()) for generator in [torch.default_generator, *on_gpu]]
+
+    def _remember_draw(self, logsumexp: Any) -> None:
+        """The backward call is known by the same `logsumexp`."""
+        given = self._named(self._args, self._kwargs)
+
+        def again(**changes: Any) -> Any:
+            with self.sparing_generators(self._generators):
+                return self.function(**{**vars(given), **changes})[0]
+
+        if given.dropout_p:
+            self._memory[logsumexp.data_ptr()] = lambda: dropout_mask_of(given, again)
+
+    def _code(self) -> str:
+        names = {id(tensor): f"x{index}" for index, tensor in enumerate(self.tensors)}
+        lines = []
+        for name, tensor, (strides, offset) in zip(names.values(), self.tensors, self._layouts):
+            source = f"{name}.cpu()" if tensor.device.type != self._backend.native else name
+            if offset or not tensor.is_contiguous():
+                source = f"laid_out({source}, {strides}, {offset})"
+            lines += [f"{name} = {source}"] if source != name else []
+        arguments = [_spelt(value, lambda tensor: names[id(tensor)]) for value in self._args]
+        arguments += [f"{key}={_spelt(value, lambda t: names[id(t)])}" for key, value in self._kwargs.items()]
+        written = [names[id(tensor)] for tensor in self._written(self._named(self._args, self._kwargs))]
+        call = f"torch.ops.{self.function}({', '.join(arguments)})"
+        lines.append(f"return {', '.join([call, *written])}")
+        helper = f"{inspect.getsource(laid_out)}\n\n" if any("laid_out" in line for line in lines) else ""
+        helper = re.sub(r": (Any|int)| -> Any", "", helper)
+        body = "".join(f"    {line}\n" for line in lines)
+        return f"import torch\n\n\n{helper}def model({', '.join([*names.values(), 'target'])}):\n{body}"
+
+
+def _by_distribution(results: Values, on_cpu: Any, on_device: Any, inputs: list[np.ndarray]) -> tuple[Values, Any, Any]:
+    """For a call that does not reveal its draw, the one result is whether its numbers are spread as the CPU's are."""
+    try:
+        expected = on_cpu(inputs, Variation())[0]
+    except Exception:
+        return results, on_cpu, on_device  # which has no CPU form, and so is listed as unchecked
+
+    def verdict(values: Values) -> Values:
+        return [np.array(same_distribution(expected, values[0]))]
+
+    return verdict(results), lambda *_: [np.array(True)], lambda *how: verdict(on_device(*how))
+
+
+def _is_plain(tensor: Any) -> bool:
+    special = tensor.is_nested or tensor.is_quantized or tensor.is_meta or tensor._is_zerotensor()
+    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided and not special
+
+
+def _unseen(returned: Any) -> float:
+    """The rounding of results whose type the host lacks, and which therefore arrive wider."""
+    types = {leaf.dtype for leaf in tree_leaves(returned) if isinstance(leaf, torch.Tensor)}
+    narrow = (kind for kind in types if kind == torch.complex32 or (kind.is_floating_point and kind.itemsize == 1))
+    return max((torch.finfo(kind).eps for kind in narrow), default=0.0)
+
+
+def _typed(tensor: Any, like: Any, variation: Variation) -> Any:
+    """The host has no 8-bit floats."""
+    return tensor if variation.float64 else tensor.to(like.dtype)
+
+
+def _layout_of(tensor: Any) -> tuple[tuple[int, ...], int]:
+    return tuple(tensor.stride()), tensor.data_ptr() % _ALIGNMENT // tensor.element_size()
+
+
+def _described(tensor: Any) -> str:
+    kind = str(tensor.dtype).removeprefix("torch.")
+    if not _is_plain(tensor):
+        return f"{kind} {type(tensor).__name__} {tensor.layout}"
+    strides, offset = _layout_of(tensor)
+    layout = "" if tensor.is_contiguous() else f" strides {list(strides)}"
+    return f"{kind}{list(tensor.shape)}{layout}" + (f" offset {offset}" if offset else "")
+
+
+def _spelt(value: Any, tensor_as: Callable[[Any], str]) -> str:
+    """As Python source, but for the tensors."""
+    if isinstance(value, torch.Tensor):
+        return tensor_as(value)
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(_spelt(item, tensor_as) for item in value)}]"
+    if isinstance(value, float) and not np.isfinite(value):
+        return f'float("{value}")'
+    if isinstance(value, torch.device):
+        return '"cpu"' if value.type == "cpu" else "target.native"
+    return "None" if isinstance(value, torch.Generator) else repr(value)
