@@ -52,7 +52,9 @@ def load(folder, text):
     [
         (wrong(**CONV), wrong(["grad.x", "grad.w"], case="b", **CONV), True),
         (wrong(symptom="varies"), wrong(["output", "grad.x"], "varies"), True),
+        (wrong(**MM), wrong(symptom="varies", **MM), True),
         (wrong(**CONV), wrong(**MM), False),
+        (wrong(operation="torch.compile"), wrong(case="b", operation="torch.compile"), False),
         (wrong(**CONV), wrong(symptom="nonfinite", **CONV), False),
         (wrong(), wrong(case="b"), False),
         (wrong(), wrong(["grad.x"]), False),
@@ -134,7 +136,6 @@ def test_a_fingerprint_outlasts_comments_sizes_and_folders(tmp_path):
         (wrong(**CONV), [wrong(symptom="nonfinite", **CONV)], "new"),
         (wrong(**CONV), [wrong(**CONV), wrong(**MM)], "new"),
         (wrong(), [wrong(case="edited")], "still_failing"),
-        (wrong(symptom="varies", **MM), [wrong(symptom="varies")], "still_failing"),
     ],
 )
 def test_what_is_new(then, now, change):

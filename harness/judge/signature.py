@@ -11,6 +11,8 @@ _DIGITS = 12
 # A wrong result's first digits tell it from the others of its own case, and the rest from those of other cases.
 _DIGITS_WITHIN_CASE = 5
 _WRONG = "wrong_result-"
+# All that a compiler made of a model. Unrelated bugs share such a name.
+_WHOLE_REGION = re.compile(r"torch\.compile|jax\.jit|jit\(.*\)")
 _INCIDENTAL = [
     (re.compile(r"(?:[A-Za-z]:)?[\w.+~-]*(?:[/\\][\w.+@~-]+){2,}|(?<!\w)/[\w.+@~-]+"), "<path>"),
     (re.compile(r"\b0x[0-9a-f]+\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b|\btmp\w{6,}", re.IGNORECASE), "N"),
@@ -73,6 +75,11 @@ def refined(failure: Failure, **found: object) -> Failure:
     return failure
 
 
+def single_operation(failure: Failure) -> str | None:
+    """Its operation, where that is narrow enough to identify a bug."""
+    return None if _WHOLE_REGION.fullmatch(failure.operation or "") else failure.operation
+
+
 def coarse_signatures(failure: Failure) -> list[str]:
     """What the first release called it, where that is not its signature."""
     coarse = failure.unrefined.signature if failure.unrefined else failure.signature
@@ -96,12 +103,16 @@ def _within_case(signature: str) -> str:
 
 
 def _of_wrong_result(failure: Failure, fingerprint: str) -> str:
-    kind = [failure.library, failure.role, failure.device, failure.symptom or "values"]
-    culprit = [failure.operation, failure.component] if failure.operation else []
-    # A race spoils other results each night, and is not always caught in the act.
-    if failure.symptom != "varies":
-        kind += culprit or [failure.phase, " ".join(sorted(failure.names)) or gist(failure.message)]
-    rest = _digest(*kind, *(culprit or [fingerprint]))
+    symptom, operation = failure.symptom or "values", single_operation(failure)
+    kind: list[str] = [failure.library, failure.role, failure.device]
+    if operation:
+        # A race is not always caught giving two answers.
+        kind += ["values" if symptom == "varies" else symptom, operation, failure.component]
+    elif symptom == "varies":
+        kind.append(symptom)  # it spoils other results each night
+    else:
+        kind += [symptom, failure.phase, " ".join(sorted(failure.names)) or gist(failure.message)]
+    rest = _digest(*kind, *([] if operation else [failure.operation or "", fingerprint]))
     return f"{_WRONG}{_digest(*kind)[:_DIGITS_WITHIN_CASE]}{rest[_DIGITS_WITHIN_CASE:]}"
 
 

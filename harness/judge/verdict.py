@@ -51,7 +51,7 @@ def describes(expect: Expect, failure: Failure, device: Device | None) -> bool:
     # An `expect` may have been written before anything more was known about the failure.
     first = failure.unrefined or failure
     vague = ["unknown"] if failure.mode == "wrong_result" else []
-    tags = [
+    tags: list[tuple[str | None, list[str | None]]] = [
         (expect.mode, [failure.mode]),
         (expect.component, [failure.component, first.component, *vague]),
         (expect.phase, [failure.phase]),

@@ -12,7 +12,7 @@ from harness.engine.engine import Engine
 from harness.engine.options import Options
 from harness.judge.classify import classify
 from harness.judge.result import Failure, Result
-from harness.judge.signature import signed
+from harness.judge.signature import signed, single_operation
 from harness.words import Device, UsageError
 
 
@@ -65,7 +65,7 @@ class Tester(ExitStack):
             message=message,
             mismatch=bool(failure.names or failure.call_diffs),
             coarse=(failure.unrefined or failure).signature,
-            operation=failure.operation,
+            operation=single_operation(failure),
             symptom=failure.symptom,
         )
 

@@ -12,7 +12,7 @@ from harness.debug.recurrence import batches, measured, remeasured, runs_needed
 from harness.engine.attempts import Mistake
 from harness.engine.engine import Engine
 from harness.judge.result import Experiment, Failure, Rate, Result
-from harness.judge.signature import alike_symptoms
+from harness.judge.signature import alike_symptoms, single_operation
 from harness.report.describe import describe_tags
 
 # A cure of a failure that has never been absent is confirmed as often as the failure was.
@@ -57,12 +57,13 @@ def is_unchanged(before: Failure, after: Failure) -> bool:
         return True
     if not (before.mode == after.mode == "wrong_result" and alike_symptoms(before.symptom, after.symptom)):
         return False
-    if before.operation and after.operation:
-        return before.operation == after.operation
+    then, now = single_operation(before), single_operation(after)
+    if then and now:
+        return then == now
     if before.names and after.names:
         return before.names == after.names
     # One of the two showed only in its operation's own results.
-    return bool(before.operation or after.operation)
+    return bool(then or now)
 
 
 @dataclass
