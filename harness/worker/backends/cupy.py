@@ -22,6 +22,9 @@ from harness.comparison.spool import Spool, elementwise, let_go, stretches
 from harness.notes import Code
 from harness.worker import trees
 from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program, Run
+from harness.worker.backends.cupy_draws import SameDraws, is_device_rng
+from harness.worker.backends.cupy_interception import interceptable, intercepted
+from harness.worker.backends.cupy_jitter import jittered_call
 from harness.worker.code import model_syntax
 from harness.worker.job import CaseMistake, Job
 from harness.worker.numbers import direction, inner, usual_size
@@ -33,6 +36,8 @@ _Direction = tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]
 
 
 class CupyBackend(Backend):
+    _same_draws: SameDraws | None = None
+
     def __init__(self) -> None:
         # The CPU side needs NumPy alone. A candidate on the GPU meets the error again in `start`.
         with suppress(Exception):
@@ -76,9 +81,30 @@ class CupyBackend(Backend):
         if (state := _numpy_state()) != self._seeded_state:
             draws.append(f"numpy {state}")
         own = "random" in code and any(map(_uses_device_random, model_syntax(code)))
+        if same := self._same_draws:
+            draws += [same.describe()] if own or same.generators else []
+            own = same.escaped
         if own or (self.xp is not np and self.xp.random._generator._random_states):
             draws.append(self.xp.__name__)
         return ", ".join(draws)
+
+    @contextmanager
+    def with_same_draws(self, program: Program) -> Iterator[Program]:
+        held = [*vars(program.code).values(), *trees.named_leaves("module", program.module).values()]
+        if any(map(is_device_rng, held)):
+            raise LookupError("the model draws from a generator that was made before it ran")
+        # A distribution's parameters are read from the device.
+        program = replace(program, job=replace(program.job, forbid_host_reads=False))
+        self._same_draws = SameDraws(self.xp)
+        try:
+            yield intercepted(program, self.xp, self._same_draws, methods=False)
+        finally:
+            self._same_draws = None
+
+    def with_jitter(self, program: Program) -> AbstractContextManager[Program]:
+        if self.xp is not np:
+            raise LookupError("only the NumPy form can move the results of its operations")
+        return nullcontext(intercepted(program, np, partial(jittered_call, program.job.nudge_seed)))
 
     def upload(self, array: np.ndarray) -> Any:
         on_device = self.xp.array(array, order="C")
@@ -118,7 +144,8 @@ class CupyBackend(Backend):
         }
 
     def task_module(self, name: str) -> types.ModuleType | None:
-        return import_module("harness.worker.prediction.cupy.predict") if name == "predict" else None
+        homes = {"predict": "harness.worker.prediction.cupy.predict", "operations": "harness.worker.operations.cupy"}
+        return import_module(homes[name]) if name in homes else None
 
     def release_memory(self) -> bool:
         os.environ.pop("CUPY_SEED", None)
@@ -155,7 +182,7 @@ class CupyRun(Run):
         return [{name: self._rounded(np.asarray(change), dtype) for name, change in changes.items()}]
 
     def _call(self, function: str, program: Program, **more: Any) -> tuple[Any, Any]:
-        arrays = {name: self.backend.upload(array) for name, array in program.values.items()}
+        arrays = {name: interceptable(program, self.backend.upload(array)) for name, array in program.values.items()}
         module = trees.map_leaves("module", program.module, arrays.get)
         watched = program.job.forbid_host_reads and self.backend.xp is not np
         with _host_reads_forbidden() if watched else nullcontext():
@@ -175,7 +202,7 @@ class CupyRun(Run):
 
     def _own_vjp(self, seeds: Arrays) -> Named:
         def seed_for(name: str, leaf: Any) -> Any:
-            return self.backend.upload(seeds[name]) if name in seeds else None
+            return interceptable(self.program, self.backend.upload(seeds[name])) if name in seeds else None
 
         given = self._call("vjp", self.program, cotangent=trees.map_leaves("output", self.returned, seed_for))[0]
         if not isinstance(given, dict):
