@@ -29,6 +29,7 @@ _MOST_HELD_BYTES = 2 << 30
 _TASKS = {
     "predict": "harness.worker.prediction.jax.predict",
     "first_difference": "harness.worker.tasks.first_difference.jax_steps",
+    "operations": "harness.worker.operations.jax",
 }
 
 

@@ -3,35 +3,26 @@
 from __future__ import annotations
 
 import re
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 from unittest import mock
 
 import jax
 
-from harness.worker import trees
 from harness.worker.attempt import Attempt
-from harness.worker.backend import Program
 from harness.worker.backends.jax import JaxRun
 from harness.worker.backends.jax_modules import is_key
+from harness.worker.operations.jax_layers import NamedProgram, layer_in
 from harness.worker.tasks.first_difference.sites import Sites
 from harness.worker.tasks.first_difference.tape import Blame, Tape, TapeStep
 
 _AMBIGUOUS = re.compile(r"svd|eigh?|qr")
-_TRANSFORMS = re.compile(r"\b(?:transpose|jvp|vmap|jit)\(|\)")
 
 
 def follow(attempt: Attempt, tape: Tape) -> None:
     job = attempt.job
     interpreter = Interpreter(attempt, tape)
-
-    class Scoped(Program):
-        def call(self, name: str, arrays: Mapping[str, Any], wrap: Any = None, **more: Any) -> Any:
-            with _named_layers(more["module"]):
-                return super().call(name, arrays, wrap, **more)
 
     class Followed(JaxRun):
         def execute(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -43,7 +34,7 @@ def follow(attempt: Attempt, tape: Tape) -> None:
             return jax.tree_util.tree_unflatten(jax.tree_util.tree_structure(form), leaves)
 
     with mock.patch.object(attempt.backend, "bind", Followed):
-        attempt.run(Scoped(**vars(attempt.build())))
+        attempt.run(NamedProgram(**vars(attempt.build())))
 
 
 class Interpreter:
@@ -88,9 +79,7 @@ class Interpreter:
         trace = equation.source_info.traceback
         key, where = self.sites.locate(zip(*trace.raw_frames()) if trace else ())
         name = equation.params.get("name") or equation.primitive.name
-        scopes = [part for part in _TRANSFORMS.sub("", stack).split("/") if part]
-        layers = [part for part in scopes if part.startswith("module")][-1:] or scopes
-        layer = "/".join(layers).replace("<", " (").replace(">", ")")
+        layer = layer_in(stack)
         step = self.tape.step(f"{outer}{stack}{key}{name}", f"{layer}: {name}{where}".removeprefix(": "))
         step.ambiguous = bool(_AMBIGUOUS.fullmatch(str(name)))
         return step
@@ -118,36 +107,3 @@ def _is_plain_array(value: Any) -> bool:
 
 def _is_float_array(value: Any) -> bool:
     return _is_plain_array(value) and jax.numpy.issubdtype(value.dtype, jax.numpy.inexact)
-
-
-def _named_layers(module: Any) -> ExitStack:
-    """Put each layer's path on the name stack while it runs. Linen does so by itself."""
-    layers = dict(_layers_of(module))
-
-    def scoped(call: Any) -> Any:
-        def in_scope(layer: Any, *args: Any, **kwargs: Any) -> Any:
-            with jax.named_scope(f"{paths.get(id(layer), 'module')}<{type(layer).__name__}>"):
-                return call(layer, *args, **kwargs)
-
-        return in_scope
-
-    paths, patches = {id(layer): path for path, layer in layers.items()}, ExitStack()
-    for kind in {type(layer) for layer in layers.values()}:
-        if "__call__" in vars(kind):
-            patches.enter_context(mock.patch.object(kind, "__call__", scoped(kind.__call__)))
-    return patches
-
-
-def _layers_of(node: Any, path: str = "module") -> Iterator[tuple[str, Any]]:
-    nnx, equinox = sys.modules.get("flax.nnx"), sys.modules.get("equinox")
-    if nnx and isinstance(node, nnx.Module):
-        for keys, part in nnx.iter_graph(node):
-            if isinstance(part, nnx.Module):
-                yield ".".join([path, *map(str, keys)]), part
-        return
-    is_layer = equinox and isinstance(node, equinox.Module)
-    if is_layer:
-        yield path, node
-    if is_layer or isinstance(node, (dict, list, tuple)):
-        for key, child in trees.branches(node) or ():
-            yield from _layers_of(child, f"{path}.{key}")

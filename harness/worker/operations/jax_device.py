@@ -1,0 +1,130 @@
+"""Runs steps on one device, each by itself or several as one program, in their own types or in float64."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import nullcontext
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from harness.worker.backends.jax_modules import is_key
+from harness.worker.operations.jax_graph import Graph, Step, Value, bare, graph_of, is_jaxpr, jaxpr_of
+from harness.worker.operations.jax_numpy import rearranged
+from harness.worker.operations.jax_rules import PRODUCTS, names_algorithm
+
+
+class Mode(NamedTuple):
+    float64: bool = False
+    tf32_off: bool = False
+
+
+AS_WRITTEN = Mode()
+
+
+class Device:
+    def __init__(self, native: Any, compiler: Executor) -> None:
+        self._sharding, self._compiler = jax.sharding.SingleDeviceSharding(native), compiler
+        self._programs: dict[Hashable, Future[Any]] = {}
+
+    def prepare(self, step: Step, mode: Mode = AS_WRITTEN) -> Future[Any]:
+        """Start to compile it. XLA lets go of Python's lock, so several steps compile at once."""
+        return self._program(step.identity, step.inputs, lambda *values: step.bind(values, _params(step, mode)), mode)
+
+    def run(self, step: Step, arguments: Sequence[Any], mode: Mode = AS_WRITTEN) -> list[Any]:
+        return _call(self.prepare(step, mode), step.inputs, arguments, mode)
+
+    def advance(self, step: Step, arguments: Sequence[Any]) -> list[Any]:
+        """As `run`, but a step that only gives its input another shape is not worth a compilation."""
+        move = rearranged(step)
+        return move(*arguments) if move else self.run(step, arguments)
+
+    def run_together(self, graph: Graph, arguments: Sequence[Any], mode: Mode = AS_WRITTEN) -> list[Any]:
+        program = self._program(graph, graph.inputs, lambda *values: _traced(graph, values, mode), mode)
+        return _call(program, graph.inputs, arguments, mode)
+
+    def works(self) -> bool:
+        """A crashed kernel spoils the device, and then any step would raise its error."""
+        try:
+            one = jax.device_put(np.ones((), np.float32), self._sharding)
+            return bool(np.asarray(jax.lax.neg(one)) == -1)
+        except Exception:
+            return False
+
+    def _program(self, key: Hashable, inputs: list[Value], function: Callable[..., Any], mode: Mode) -> Future[Any]:
+        def on_bits(*arguments: Any) -> list[Any]:
+            return [bare(result) for result in function(*map(_dressed, arguments, inputs))]
+
+        if (key, mode) not in self._programs:
+            # Ahead of time, so that no call of it passes through the hook that watches the model.
+            with _types_for(mode):
+                shapes = [jax.ShapeDtypeStruct(*_form(value, mode), sharding=self._sharding) for value in inputs]
+                lowered = jax.jit(on_bits, out_shardings=self._sharding).lower(*shapes)
+            self._programs[key, mode] = self._compiler.submit(lowered.compile)
+        return self._programs[key, mode]
+
+
+def _call(program: Future[Any], inputs: list[Value], arguments: Sequence[Any], mode: Mode) -> list[Any]:
+    typed = [_as_type(argument, _form(value, mode)[1]) for argument, value in zip(arguments, inputs)]
+    with _types_for(mode):
+        return list(jax.block_until_ready(program.result()(*typed)))
+
+
+def _as_type(array: Any, dtype: Any) -> Any:
+    return array if array.dtype == dtype else np.asarray(array).astype(dtype)
+
+
+def _types_for(mode: Mode) -> Any:
+    home = jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")
+    return home.enable_x64(True) if mode.float64 else nullcontext()
+
+
+def _form(value: Value, mode: Mode) -> tuple[tuple[int, ...], Any]:
+    aval = value.aval
+    if is_key(aval):
+        return (*aval.shape, *aval.dtype._impl.key_shape), np.dtype(np.uint32)
+    return aval.shape, _wide(aval.dtype) if mode.float64 else aval.dtype
+
+
+def _dressed(bits: Any, value: Value) -> Any:
+    return jax.random.wrap_key_data(bits, impl=value.aval.dtype._impl) if is_key(value.aval) else bits
+
+
+def _wide(dtype: Any) -> Any:
+    if not jnp.issubdtype(dtype, jnp.inexact):
+        return dtype
+    return np.dtype(np.complex128 if jnp.issubdtype(dtype, jnp.complexfloating) else np.float64)
+
+
+def _traced(graph: Graph, arguments: Sequence[Any], mode: Mode) -> list[Any]:
+    values = {
+        value: _dressed(_as_type(np.asarray(constant), _form(value, mode)[1]), value)
+        for value, constant in graph.constants.items()
+    }
+    values.update(zip(graph.inputs, arguments))
+    for step in graph.steps:
+        values.update(zip(step.outputs, step.bind([values[value] for value in step.inputs], _params(step, mode))))
+    return [values[value] for value in graph.outputs]
+
+
+def _params(step: Step, mode: Mode) -> dict[str, Any]:
+    params = {name: _widened(option) for name, option in step.params.items()} if mode.float64 else dict(step.params)
+    if step.name in PRODUCTS and (mode.float64 or (mode.tf32_off and not names_algorithm(step))):
+        params["precision"] = (jax.lax.Precision.HIGHEST,) * 2
+    return params
+
+
+def _widened(option: Any) -> Any:
+    if isinstance(option, np.dtype):
+        return _wide(option)
+    if not is_jaxpr(option):
+        return option
+    # The function by which a scatter or a reduction combines two elements.
+    graph, mode = graph_of(option), Mode(float64=True)
+    shapes = [jax.ShapeDtypeStruct(*_form(value, mode)) for value in graph.inputs]
+    closed = jax.make_jaxpr(lambda *values: _traced(graph, values, mode))(*shapes)
+    return closed if hasattr(option, "consts") else jaxpr_of(closed)
