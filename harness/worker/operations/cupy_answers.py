@@ -15,6 +15,8 @@ from harness.comparison.dtypes import widen
 from harness.worker.backends.cupy_interception import Routine
 
 Answer = list[np.ndarray]
+# These have one right answer. Their form only puts its small parts on the scale of their rounding.
+ONLY_RESCALED = ("lstsq",)
 
 
 def canonical(routine: Routine, values: Answer, arguments: Callable[[], tuple[Any, Any]]) -> Answer:
@@ -85,6 +87,12 @@ def _lu_factor(values: Answer, a: np.ndarray, *_: Any, **__: Any) -> Answer:
     return _lifted(packed, a, product)
 
 
+def _lstsq(values: Answer, a: np.ndarray, b: np.ndarray, *_: Any, **__: Any) -> Answer:
+    """Where the system has a solution, its residuals are only rounding, and are returned squared."""
+    x, residuals, rank, s = values
+    return [x, *_lifted(residuals, np.linalg.norm(b), np.sqrt(residuals)), rank, *_lifted(s, s, s)]
+
+
 def _chosen(a: Any, indices: np.ndarray, axis: int | None) -> np.ndarray:
     # An index that is out of range must show as a difference, and not as an error.
     a = np.ravel(a) if axis is None or not np.ndim(a) else np.asarray(a)
@@ -139,6 +147,7 @@ _FORMS: dict[str, Callable[..., Answer]] = {
     "eigh": _eigh,
     "eig": _eig,
     "qr": _qr,
+    "lstsq": _lstsq,
     "lu": _lu,
     "lu_factor": _lu_factor,
     "argsort": _argsort,

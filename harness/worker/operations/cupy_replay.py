@@ -15,7 +15,7 @@ from harness.worker.backend import Switch
 from harness.worker.backends.cupy_interception import Routine, nested_leaves
 from harness.worker.operations.call import Values
 from harness.worker.operations.checker import MOST_ELEMENTS
-from harness.worker.operations.cupy_answers import canonical
+from harness.worker.operations.cupy_answers import ONLY_RESCALED, canonical
 from harness.worker.operations.cupy_arguments import Arguments, elements_of, host_copy, is_numeric, is_sparse, laid_out
 from harness.worker.operations.cupy_routines import AT_OWN_PRECISION, arrays_to_write, cpu_form_of, truncates
 
@@ -130,7 +130,7 @@ class Replay:
 
     def _canonical(self, values: list[np.ndarray]) -> Values:
         found = canonical(self.routine, values, lambda: self.arguments.filled(self.inputs, np))
-        self.is_canonical = found is not values
+        self.is_canonical = found is not values and self.routine.member not in ONLY_RESCALED
         return list(found)
 
 
