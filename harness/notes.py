@@ -34,8 +34,9 @@ class Code(Enum):
     NO_REFEREE = "there is no float64 referee, so the rule for its type applied; an error of {} in {} would have passed"
     SENSITIVE = "slightly moved inputs change the CPU's own result as much; an error of {} in {} would have passed"
     ILL_CONDITIONED = "the CPU's own rounding error is large; an error of {} in {} would have passed"
-    SIGNS = "only signs differ; if these are a decomposition's vectors, return their product"
-    UPDATE = "the weights agree nearly to rounding, but most of the step that changed them is wrong"
+    SIGNS = "only signs differ, as they may in a decomposition's vectors; their product does not depend on them"
+    TIES = "ties or pivots were chosen otherwise, which is as right, so what depends on the choice is unchecked"
+    UPDATE = "the weights agree nearly to rounding, but the step that changed them is wrong, wholly or in part"
     SAME_DRAWS = "each device draws other random numbers, so it was compared with dropout off and other draws made equal"
     # What was compared.
     NO_REFERENCE = "there is no CPU form, so it was only required to run cleanly"

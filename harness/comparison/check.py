@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from harness.comparison.choices import allowing_for_choices
 from harness.comparison.draws import despite_other_draws
 from harness.comparison.dtypes import is_inexact, widen
 from harness.comparison.finding import Comparison, with_notes
@@ -25,10 +26,12 @@ def check(reference: Subject, candidate: Subject, terms: Terms | None = None) ->
     if terms and terms.one_operation:
         return check_operation(reference, candidate, terms)
     sides = Sides.of(reference, candidate, terms or Terms())
-    if sides.terms.other_draws and not (rough := _roughly(sides, TF32_EPSILON)).ok:
-        return despite_other_draws(sides, rough)
-    comparison = _roughly(sides, 0.0) if sides.terms.tolerance else _automatically(sides)
-    return _with_shown(comparison, sides.expected)
+    if not sides.terms.other_draws:
+        return _judged(sides)
+    # The numbers that were drawn may play no part in the results.
+    found = _roughly(sides, TF32_EPSILON)
+    found = _judged(sides) if found.ok else found
+    return found if found.ok else despite_other_draws(sides, found, _judged)
 
 
 @np.errstate(all="ignore")
@@ -39,6 +42,17 @@ def check_repeat(first: Subject, later: Subject, terms: Terms) -> Comparison:
     return _with_shown(_roughly(sides, TF32_EPSILON if terms.tf32 == "allowed" else 0.0), sides.expected)
 
 
+def _judged(sides: Sides) -> Comparison:
+    comparison = _by_values(sides)
+    if sides.terms.ambiguous and not comparison.ok:
+        comparison = allowing_for_choices(sides, comparison, _by_values)
+    return _with_shown(comparison, sides.expected)
+
+
+def _by_values(sides: Sides) -> Comparison:
+    return _roughly(sides, 0.0) if sides.terms.tolerance else _automatically(sides)
+
+
 def _automatically(sides: Sides) -> Comparison:
     findings, pairs = first_look(sides.expected, sides.actual, sides.floor)
     if not pairs:
@@ -47,8 +61,7 @@ def _automatically(sides: Sides) -> Comparison:
         comparison = with_tf32
     else:
         comparison = strictly(sides, findings, pairs)
-    has_steps = sides.terms.start and not sides.terms.accepted_rounding
-    return with_updates_checked(sides, comparison) if has_steps and comparison.ok else comparison
+    return with_updates_checked(sides, comparison) if sides.terms.start and comparison.ok else comparison
 
 
 def _roughly(sides: Sides, floor: float) -> Comparison:

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.comparison.dtypes import EPSILON, dtype_name
 from harness.comparison.finding import Ruling
-from harness.comparison.pair import LARGEST, RMS, Distance, Pair
+from harness.comparison.pair import RMS, Distance, Pair
 
 # Fewer elements than this give a poor estimate of the noise.
 _FEW = 16
@@ -82,11 +82,6 @@ class Referee:
             allowance = tapered(pair, noise, pair.limits.multiple, _STRICT_MULTIPLE, share)
         ok = pair.within(self.gpu_error, allowance) and (self.noise_only or not self._dropped_any())
         return Ruling(ok, "referee", allowance)
-
-    def sides_with_candidate(self) -> bool:
-        pair = self.pair
-        nearer = self.cpu_error[LARGEST] > _STRICT_MULTIPLE * self.gpu_error[LARGEST]
-        return pair.within(self.gpu_error, pair.type_allowance) and bool(nearer or pair.finite < pair.reference.size)
 
     def is_one_of_three_answers(self) -> bool:
         """Whether the CPU, a referee that is far from it, and the candidate all look valid.

@@ -1,15 +1,17 @@
 """The last resort for a result that one referee's run cannot vouch for.
 
 A ReLU that falls on the other side of its kink, or a solver that takes one more step, moves a healthy result far beyond
-rounding. Such a difference passes only if all three of these hold:
+rounding. Such a difference passes only if all four of these hold:
 
-1. moving the inputs slightly changes the CPU's own result about as much;
+1. moving the inputs slightly, or else each operation's result, changes the CPU's own result about as much;
 2. the candidate in float64 agrees with the CPU in float64, which exposes a fault at every precision;
-3. the difference does not come back alike on moved inputs, which exposes a fault of one precision.
+3. the difference does not come back alike on moved inputs, which exposes a fault of one precision;
+4. the candidate repeats it, or varies as rounding does, which exposes a race.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,12 +20,17 @@ from harness.comparison.dtypes import EPSILON, dtype_name, is_inexact
 from harness.comparison.finding import Ruling
 from harness.comparison.keys import Key, Results
 from harness.comparison.pair import RMS, Distance, Pair, limits_for
+from harness.comparison.races import at_near_ties, racing
 from harness.comparison.referee import Referee, tapered
 from harness.comparison.screen import LargestGradient, identical
 from harness.comparison.sides import Sides
 from harness.comparison.subject import FLOAT64, Variation
 
 SEEDS = (1, 2, 3)
+# As many as there are nudges, since a jitter has no opposite.
+_JITTER_SEEDS = (1, 2, 3, 4, 5, 6)
+# A result that jitter moves by this share of itself is mere noise.
+NOISE_SHARE = 0.25
 # Multiples of what nudges do: a few nudges miss the worst case, but a wide allowance must not grow wider.
 _GENEROUS, _STRICT = 4, 1.5
 # A gradient this much smaller than the largest is zero in truth. Its noise is a few units of that one's rounding.
@@ -50,6 +57,10 @@ class Suspect:
         return np.asarray(np.maximum(self.pair.type_allowance, tapered(self.pair, self.spread, _GENEROUS, _STRICT)))
 
     @property
+    def is_noise(self) -> bool:
+        return bool(self.referee and self.referee.noise_only)
+
+    @property
     def explained(self) -> bool:
         return self.pair.within(self.pair.difference, self.allowance)
 
@@ -67,7 +78,43 @@ def by_sensitivity(
         for key in test(sides, standing) if standing else ():
             del standing[key]
             suspects[key].spread = np.zeros_like(suspects[key].spread)
-    return {key: Ruling(key in standing, "sensitivity", suspect.allowance) for key, suspect in suspects.items()}
+    rulings = {key: Ruling(key in standing, "sensitivity", suspect.allowance) for key, suspect in suspects.items()}
+    return {**rulings, **_races(sides, standing)}
+
+
+def far_variation(sides: Sides, seed: int, float64: bool = False) -> Variation:
+    return Variation(float64, max(_FAR_UNITS, _FAR / sides.coarsest), sides.floor, seed)
+
+
+def is_near_copy(change: float, size: float) -> bool:
+    """Whether a difference of this size has come back, given how much it changed."""
+    return bool(change < _ALIKE_SHARE * size)
+
+
+def is_constant_rounding(sides: Sides, key: Key, pair: Pair) -> bool:
+    """Rounding that comes from constants is the same in every run, as a fault is.
+
+    But then jitter, or float64, changes the CPU's own result as much, and as steadily: a kink's effect goes away.
+    """
+    if not pair.inexact:
+        return False
+    far = far_variation(sides, SEEDS[0])
+    # In 16 bits every operation's rounding is of a fault's size, so it counts only where nudges do far less.
+    nudged = sides.on_reference(far).get(key) if pair.epsilon > EPSILON["float32"] else None
+    least = pair.distance(nudged, pair.reference)[RMS] if nudged is not None and pair.fits(nudged) else 0.0
+    jitters = [(Variation(jittered=True, seed=seed), far._replace(jittered=True, seed=seed)) for seed in SEEDS]
+    for here, there in [(FLOAT64, far._replace(float64=True)), *jitters]:
+        other = sides.on_reference(here).get(key)
+        if other is None or not pair.fits(other):
+            if here.jittered:
+                break
+            continue
+        effect = pair.distance(other, pair.reference)
+        if effect[RMS] > least and pair.within(pair.difference, tapered(pair, effect, _GENEROUS, _STRICT)):
+            base, moved = (sides.on_reference(v).get(key) for v in (far._replace(seed=there.seed), there))
+            if base is not None and moved is not None and pair.fits(base) and pair.fits(moved):
+                return _alike(pair, (pair.reference, other), (base, moved))
+    return False
 
 
 def _suspect(pair: Pair, referee: Referee | None, largest_gradient: float) -> Suspect:
@@ -79,19 +126,53 @@ def _suspect(pair: Pair, referee: Referee | None, largest_gradient: float) -> Su
     return Suspect(pair, referee, spread)
 
 
-def _measure_spread(sides: Sides, suspects: dict[Key, Suspect]) -> None:
-    """Opposite moves, so that one of each two crosses any kink that is within reach."""
+def _moved_runs(sides: Sides) -> Iterator[tuple[Results, bool]]:
+    """The reference with other rounding, and whether by jitter, which reaches what comes from constants.
+
+    Nudges come in opposite pairs, so that one of each two crosses any kink that is within reach.
+    """
     reach = limits_for(sides.coarsest).reach
     for seed in SEEDS:
         for sign in (1, -1):
-            unexplained = {key: suspect for key, suspect in suspects.items() if not suspect.explained}
-            if not unexplained:
-                return
-            moved = sides.on_reference(Variation(units=sign * reach, floor=sides.floor, seed=seed))
-            for key, suspect in unexplained.items():
-                if suspect.pair.fits(moved.get(key)):
-                    effect = suspect.pair.distance(moved[key], suspect.pair.reference)
-                    suspect.spread = np.maximum(suspect.spread, effect)
+            yield sides.on_reference(Variation(units=sign * reach, floor=sides.floor, seed=seed)), False
+    for seed in _JITTER_SEEDS:
+        if not (jittered := sides.on_reference(Variation(jittered=True, seed=seed))):
+            return
+        yield jittered, True
+
+
+def _measure_spread(sides: Sides, suspects: dict[Key, Suspect]) -> None:
+    unexplained = {key: suspect for key, suspect in suspects.items() if not suspect.explained}
+    for moved, jittered in _moved_runs(sides) if unexplained else ():
+        for key, suspect in unexplained.items():
+            pair = suspect.pair
+            if pair.fits(moved.get(key)):
+                effect = pair.distance(moved[key], pair.reference)
+                # With no referee, only this shows that the truth is zero. Noise has no size to hold an allowance to.
+                fine = pair.inexact and pair.epsilon <= EPSILON["float32"]
+                if jittered and fine and not suspect.referee and effect[RMS] > NOISE_SHARE * pair.scale[RMS]:
+                    effect = _GENEROUS * effect
+                suspect.spread = np.maximum(suspect.spread, effect)
+        if not (unexplained := {key: suspect for key, suspect in unexplained.items() if not suspect.explained}):
+            return
+
+
+def _races(sides: Sides, suspects: dict[Key, Suspect]) -> dict[Key, Ruling]:
+    def moved(key: Key) -> Iterator[np.ndarray]:
+        return (run[key] for run, _ in _moved_runs(sides) if suspects[key].pair.fits(run.get(key)))
+
+    pairs = {key: suspect.pair for key, suspect in suspects.items()}
+    stray = [key for key, pair in pairs.items() if not pair.inexact and not at_near_ties(pair, moved(key))]
+    # A result that is mere noise, or is within its type's allowance, leans on no kink.
+    gross = {
+        key: pair
+        for key, pair in pairs.items()
+        if pair.inexact and not pair.within(pair.difference, pair.type_allowance) and not suspects[key].is_noise
+    }
+    again = sides.on_candidate(Variation(repeat=1)) if stray or gross else {}
+    varying = racing(sides.actual, again, gross, moved, sides.floor)
+    varying += [key for key in stray if key in again and not identical(again[key], sides.actual[key])]
+    return {key: Ruling(False, "varies" if key in varying else "exact") for key in [*stray, *varying]}
 
 
 def _differ_in_float64(sides: Sides, suspects: dict[Key, Suspect]) -> list[Key]:
@@ -102,11 +183,26 @@ def _differ_in_float64(sides: Sides, suspects: dict[Key, Suspect]) -> list[Key]:
         pair = suspect.pair
         if all(_is_wide(run.get(key), pair) for run in (exact, twin)) and pair.epsilon != EPSILON["float64"]:
             allowance = _FLOAT64_SHARE * np.maximum(pair.scale, suspect.spread)
-            if not pair.within(pair.distance(exact[key], twin[key]), allowance):
+            distance = pair.distance(exact[key], twin[key])
+            if not pair.within(distance, allowance) and not _is_pinned_rounding(sides, key, pair, distance, allowance):
                 differing[key] = suspect
     if differing and _referee_is_rough(sides, exact):
         return _come_back(sides, differing, float64=True)
     return list(differing)
+
+
+def _is_pinned_rounding(sides: Sides, key: Key, pair: Pair, distance: Distance, allowance: Distance) -> bool:
+    """Whether steps that stay in a narrow type explain this distance between two float64 runs."""
+    for seed in SEEDS:
+        jittered = sides.on_reference(Variation(float64=True, jittered=True, seed=seed)).get(key)
+        if jittered is None or not pair.fits(jittered):
+            break
+        effect = pair.distance(jittered, sides.on_reference(FLOAT64)[key])
+        if pair.within(distance, np.maximum(allowance, tapered(pair, effect, _GENEROUS, _STRICT))):
+            return True
+        if effect[RMS] < EPSILON["float32"] * distance[RMS]:
+            break  # nothing is pinned
+    return False
 
 
 def _referee_is_rough(sides: Sides, exact: Results) -> bool:
@@ -131,11 +227,10 @@ def _come_back(sides: Sides, suspects: dict[Key, Suspect], float64: bool = False
         first = _both(sides, FLOAT64, pairs)
     else:
         first = {key: (pair.reference, pair.candidate) for key, pair in pairs.items()}
-    units = max(_FAR_UNITS, _FAR / sides.coarsest)
     for seed in SEEDS:
-        now = _both(sides, Variation(float64, units, sides.floor, seed), pairs) if pairs else {}
+        now = _both(sides, far_variation(sides, seed, float64), pairs) if pairs else {}
         pairs = {key: pair for key, pair in pairs.items() if key in now and _alike(pair, first[key], now[key])}
-    return list(pairs)
+    return [key for key, pair in pairs.items() if float64 or not is_constant_rounding(sides, key, pair)]
 
 
 def _both(sides: Sides, variation: Variation, pairs: dict[Key, Pair]) -> dict[Key, tuple[np.ndarray, np.ndarray]]:
@@ -159,7 +254,7 @@ def _alike(pair: Pair, first: tuple[np.ndarray, np.ndarray], second: tuple[np.nd
         return np.asarray(np.nan_to_num(actual - expected, posinf=0, neginf=0))
 
     change = pair.measure(lambda a, b, c, d: np.abs(signed(c, d) - signed(a, b)), *first, *second)
-    return bool(change[RMS] < _ALIKE_SHARE * pair.distance(*first)[RMS])
+    return is_near_copy(change[RMS], pair.distance(*first)[RMS])
 
 
 def _may_be_fault(suspect: Suspect) -> bool:

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from harness.comparison.dtypes import EPSILON, Arrays, dtype_name, is_inexact
-from harness.comparison.keys import Kind, Results
+from harness.comparison.finding import Comparison
+from harness.comparison.keys import Key, Kind, Results
+from harness.comparison.spool import stretches
 from harness.comparison.subject import PLAIN, Subject, Terms, Variation
+
+# The last 8 of float32's 24 bits. A number that has none of them set is short, as 0.75 is, and may be exact.
+_LAST_BITS = 0xFF
+# Counts stay below this.
+_LARGEST_COUNT = 2.0**32
 
 
 @dataclass(frozen=True)
@@ -20,12 +30,18 @@ class Sides:
     actual: Results
     # `actual` is from a run with TF32 off, and so further runs are too.
     tf32_off: bool = False
+    # Results that came as float64 but were computed in float32, and are held as that.
+    narrowed: frozenset[Key] = frozenset()
 
     @classmethod
     def of(cls, reference: Subject, candidate: Subject, terms: Terms) -> Sides:
         expected, actual = reference.evaluate(PLAIN) or {}, candidate.evaluate(PLAIN) or {}
-        start = terms.start
-        return cls(reference, candidate, terms, completed(expected, actual, start), completed(actual, expected, start))
+        expected, actual = completed(expected, actual, terms.start), completed(actual, expected, terms.start)
+        sides = cls(reference, candidate, terms, expected, actual)
+        if sides.floor or terms.trust_types:
+            return sides
+        keys = frozenset(key for key in expected if key in actual and _came_from_float32(expected[key], actual[key]))
+        return replace(sides, expected=_narrowed(expected, keys), actual=_narrowed(actual, keys), narrowed=keys)
 
     def without_tf32(self, actual: Results) -> Sides:
         return replace(self, actual=actual, tf32_off=True)
@@ -60,10 +76,36 @@ class Sides:
 
     def _evaluate(self, subject: Subject, variation: Variation) -> Results:
         results = subject.evaluate(variation)
-        return completed(results, self.expected, self.terms.start) if results else {}
+        return _narrowed(completed(results, self.expected, self.terms.start), self.narrowed) if results else {}
+
+
+# The whole rule, for two sides that drew the same numbers.
+Judge = Callable[[Sides], Comparison]
 
 
 def completed(results: Results, other: Results, start: Arrays) -> Results:
     """`results`, with the first value of any state that only `other` has changed."""
     unchanged = [key for key in other if key.kind is Kind.STATE and key not in results and key.source in start]
     return {**results, **{key: start[key.source] for key in unchanged}} if unchanged else results
+
+
+def _came_from_float32(*arrays: np.ndarray) -> bool:
+    """As the Python number does that `.item()` gives. A float64 sum fits float32 only if it is whole or short."""
+
+    def is_long(part: np.ndarray) -> bool:
+        count = (part == np.rint(part)) & (np.abs(part) < _LARGEST_COUNT)
+        return bool(((part.astype(np.float32).view(np.uint32) & _LAST_BITS != 0) & np.isfinite(part) & ~count).any())
+
+    return all(map(_fits_float32, arrays)) and any(is_long(part) for array in arrays for (part,) in stretches(array))
+
+
+def _fits_float32(array: np.ndarray) -> bool:
+    parts = (part for (part,) in stretches(array))
+    return array.dtype == np.float64 and all(
+        ((part.astype(np.float32) == part) | np.isnan(part)).all() for part in parts
+    )
+
+
+def _narrowed(results: Results, keys: frozenset[Key]) -> Results:
+    fitting = [key for key in keys if key in results and _fits_float32(results[key])]
+    return {**results, **{key: results[key].astype(np.float32) for key in fitting}} if fitting else results

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from harness.comparison.dtypes import EPSILON, widen
+from harness.comparison.bias import steady_faults
+from harness.comparison.dtypes import EPSILON, is_inexact, narrow, widen
 from harness.comparison.finding import Comparison, Finding, Ruling, finding_of, with_notes
 from harness.comparison.keys import Key
-from harness.comparison.pair import RMS, Pair
+from harness.comparison.pair import LARGEST, RMS, Pair
 from harness.comparison.referee import Referee, can_referee, same_but_for_signs
 from harness.comparison.screen import by_type, repeats
-from harness.comparison.sensitivity import SEEDS, by_sensitivity
+from harness.comparison.sensitivity import NOISE_SHARE, SEEDS, by_sensitivity
 from harness.comparison.sides import Sides
-from harness.comparison.spool import stretches
+from harness.comparison.spool import elementwise
 from harness.comparison.subject import FLOAT64, Variation
 from harness.notes import Code
 
@@ -20,6 +21,8 @@ from harness.notes import Code
 _SMALL_SHARE = 0.25
 # No draw of a real quantity is this small without being zero.
 _NEVER_DRAWN_SHARE = 1e-6
+# The CPU is the wrong one only where it is this many times further from float64.
+_CLEARLY_FURTHER = 4
 
 
 def strictly(sides: Sides, findings: dict[Key, Finding], pairs: dict[Key, Pair]) -> Comparison:
@@ -41,13 +44,14 @@ def strictly(sides: Sides, findings: dict[Key, Finding], pairs: dict[Key, Pair])
             rulings.update(by_sensitivity(sides, doubtful, credible, unrepeatable))
         else:
             rulings.update({key: _last_word(pair, referees.get(key)) for key, pair in doubtful.items()})
+    rulings.update(steady_faults(sides, {key: referee for key, referee in credible.items() if rulings[key].ok}))
     findings = {**findings, **{key: finding_of(key, pair, rulings[key], exact.get(key)) for key, pair in pairs.items()}}
     wrong = [key for key, finding in findings.items() if not finding.ok]
     if not wrong:
         return with_notes(findings.values())
     signs = any(key in pairs and _only_signs_differ(pairs[key]) for key in wrong)
     all_unrepeatable = unrepeatable.issuperset(wrong)
-    cpu_is_wrong = all(key in referees and _sides_with_candidate(referees[key]) for key in wrong)
+    cpu_is_wrong = all(key in pairs and _sides_with_candidate(pairs[key], exact.get(key)) for key in wrong)
     notes = [Code.SIGNS.note()] if signs else []
     return Comparison(list(findings.values()), notes, all_unrepeatable or cpu_is_wrong, all_unrepeatable)
 
@@ -57,13 +61,14 @@ def _is_credible(sides: Sides, key: Key, referee: Referee) -> bool:
     pair, scale = referee.pair, referee.pair.scale[RMS]
     if referee.truth >= _SMALL_SHARE * scale or 0 < referee.truth < _NEVER_DRAWN_SHARE * scale:
         return referee.credible
-    for seed in SEEDS:
-        moved = sides.on_reference(Variation(units=pair.limits.reach, floor=sides.floor, seed=seed))
+    nudges = [Variation(units=pair.limits.reach, floor=sides.floor, seed=seed) for seed in SEEDS]
+    for variation in [*nudges, *(Variation(jittered=True, seed=seed) for seed in SEEDS)]:
+        moved = sides.on_reference(variation)
         if not moved:
-            return referee.credible
+            return not variation.jittered and referee.credible
         # Noise is never steady.
         referee.noise_only = pair.fits(moved.get(key)) and bool(
-            pair.distance(moved[key], pair.reference)[RMS] > _SMALL_SHARE * scale
+            pair.distance(moved[key], pair.reference)[RMS] > NOISE_SHARE * scale
         )
         if referee.noise_only:
             break
@@ -102,9 +107,16 @@ def _last_word(pair: Pair, referee: Referee | None) -> Ruling:
 
 
 def _only_signs_differ(pair: Pair) -> bool:
-    return pair.inexact and not pair.misplaced and same_but_for_signs(pair, pair.candidate)
+    return pair.inexact and not (pair.misplaced or by_type(pair).ok) and same_but_for_signs(pair, pair.candidate)
 
 
-def _sides_with_candidate(referee: Referee) -> bool:
-    finite = all(np.isfinite(widen(part)).all() for (part,) in stretches(referee.pair.candidate))
-    return finite and referee.sides_with_candidate()
+def _sides_with_candidate(pair: Pair, exact: np.ndarray | None) -> bool:
+    """Whether float64 has the candidate's answer, with its NaNs and infinities, and not the reference's."""
+    if exact is None or not pair.fits(exact) or is_inexact(exact) != pair.inexact:
+        return False
+    if not pair.inexact:
+        return not pair.count(np.not_equal, exact, pair.candidate)
+    agreement = Pair(elementwise(lambda part: narrow(widen(part), pair.dtype), exact), pair.candidate, pair.epsilon)
+    cpu_error, gpu_error = (pair.distance(side, exact)[LARGEST] for side in (pair.reference, pair.candidate))
+    nearer = pair.misplaced or cpu_error > _CLEARLY_FURTHER * gpu_error
+    return bool(nearer) and agreement.agrees(agreement.type_allowance)

@@ -60,6 +60,15 @@ class Subject(Protocol):
         """None where this variation cannot be made, or fails. Asking twice gives the same results."""
 
 
+def draws_of(subject: Subject, variation: Variation) -> str | None:
+    """The random numbers of an evaluation that has been made, as `Backend.random_draws` tells them.
+
+    None for a subject that lacks the optional method `draws`, or does not know.
+    """
+    told: str | None = getattr(subject, "draws", lambda variation: None)(variation)
+    return told
+
+
 @dataclass(frozen=True)
 class Recorded:
     results: Mapping[Variation, Results]

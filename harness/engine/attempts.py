@@ -114,6 +114,7 @@ class Side:
         self.loaded: dict[str, str] = {}
         self.switches: list[str] = []
         self.variations: dict[Variation, Results | None] = {}
+        self._draws: dict[Variation, str | None] = {}
         # A worker that may serve no other case, but holds the model that the repeat will call again.
         self._holder: Worker | None = None
         self._alone = False
@@ -159,19 +160,20 @@ class Side:
 
     def subject(self, outcome: Outcome) -> CaseSubject:
         has_tf32 = self.target.device == "gpu" and "tf32" in self.switches
-        return CaseSubject(self.role, self.target.device, outcome, self._vary, has_tf32)
+        return CaseSubject(self.role, self.target.device, outcome, self._vary, has_tf32, drawn=self._draws.get)
 
     def forget(self) -> None:
         self.variations = {}
 
     def _vary(self, variation: Variation, plain: Results) -> Results | None:
-        if self.target.library == "script" and (variation.float64 or variation.units):
+        if self.target.library == "script" and (variation.float64 or variation.units or variation.jittered):
             return None
         if variation in self.variations:
             return self.variations[variation]
         job = self._job().varied(variation, plain)
         outcome = self._perform(self.worker(fresh=False), job, variation.purpose, lambda: None, "reuse")
         results = outcome.results if outcome.returned else None
+        self._draws[variation] = outcome.details.get("draws")
         if sum(a.nbytes for kept in self.variations.values() for a in (kept or {}).values()) < _REMEMBERED_BYTES:
             self.variations[variation] = results
         return results

@@ -21,9 +21,16 @@ class CaseSubject:
     has_tf32: bool = False
     # Its gradients are left aside, since one side has none.
     forward_only: bool = False
+    # The random numbers that a further attempt drew.
+    drawn: Callable[[Variation], str | None] = lambda variation: None
 
     def evaluate(self, variation: Variation) -> Results | None:
         results = self.outcome.results
         if variation == PLAIN:
             return {key: array for key, array in results.items() if not (self.forward_only and key.is_gradient)}
         return self.vary(variation._replace(forward_only=self.forward_only), results)
+
+    def draws(self, variation: Variation) -> str | None:
+        if variation == PLAIN:
+            return self.outcome.details.get("draws")
+        return self.drawn(variation._replace(forward_only=self.forward_only))

@@ -86,7 +86,7 @@ def through(backend: Backend, task: Task | None = None) -> Callable[[Job, Arrays
 
 
 def as_command(job: Job, arrays: Arrays, reply: Reply) -> None:
-    if job.float64 or job.nudge_units:
+    if job.float64 or job.nudge_units or job.jittered:
         raise ValueError("a program chooses its own numbers")
     os.environ.update({"JAX_PLATFORMS": "cpu"} if job.device == "cpu" else {})
     reply.results = run_script(job, arrays)
@@ -99,6 +99,7 @@ class ForkedRun:
         self.stage, self.role, self.forward_only = stage, role, False
         self._changes = {"role": role, "device": device, **changes}
         self._variations: dict[Variation, Results | None] = {}
+        self._draws: dict[Variation, str | None] = {}
         self._process: Any = None
         stage.runs.callback(self.close)
         self._wait = self._start(self._job())
@@ -127,7 +128,11 @@ class ForkedRun:
         if variation not in self._variations:
             reply = self._start(self._job().varied(variation._replace(forward_only=self.forward_only), plain))()
             self._variations[variation] = None if reply.error else reply.results
+            self._draws[variation] = reply.details.get("draws")
         return self._variations[variation]
+
+    def draws(self, variation: Variation) -> str | None:
+        return self.reply().details.get("draws") if variation == PLAIN else self._draws.get(variation)
 
     def _job(self) -> Job:
         job = replace(self.stage.job, **self._changes)

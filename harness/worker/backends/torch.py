@@ -26,6 +26,7 @@ from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program, 
 from harness.worker.backends.torch_compiler import remember_toolchain_checks
 from harness.worker.backends.torch_draws import drawing_alike
 from harness.worker.backends.torch_host_reads import host_reads_forbidden
+from harness.worker.backends.torch_jitter import JitteredOperations
 from harness.worker.backends.torch_switches import SWITCHES, global_switches
 from harness.worker.backends.torch_tensors import aliases_of, dense, on_host, overwritten, sparse_parameters, weights_of
 from harness.worker.code import check_options, model_syntax
@@ -168,6 +169,11 @@ class TorchBackend(Backend):
     @contextmanager
     def with_same_draws(self, program: Program) -> Iterator[Program]:
         with drawing_alike():
+            yield replace(program, job=replace(program.job, compile=None))
+
+    @contextmanager
+    def with_jitter(self, program: Program) -> Iterator[Program]:
+        with JitteredOperations(program.job.nudge_seed):
             yield replace(program, job=replace(program.job, compile=None))
 
     def task_module(self, name: str) -> types.ModuleType | None:
