@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.notes import Code
 from tests.planted import RAISES
 
 ROOT = Path(__file__).parents[1]
@@ -71,6 +72,12 @@ def test_commands_run(page, write_case, tmp_path):
             text=True,
         )
         assert ended.returncode == command.startswith("gpucompat run cases/"), (command, ended)
+
+
+def test_the_table_of_notes_has_every_code_once_and_no_other():
+    section = (ROOT / "docs/verdicts.md").read_text().partition("\n## Notes\n")[2].partition("\n## ")[0]
+    first_cells = " ".join(re.findall(r"^\|([^|]*)\|", section, re.MULTILINE))
+    assert sorted(re.findall(r"`(.*?)`", first_cells)) == sorted(code.word for code in Code)
 
 
 @having(lambda page: "](" in page.read_text())
