@@ -222,6 +222,6 @@ _Dumper.add_representer(WrittenInt, _represent_number)
 _Dumper.add_representer(WrittenFloat, _represent_number)
 
 
-def dump_yaml(data: dict[str, Any]) -> str:
-    """Text that `read_yaml` reads back as the same data."""
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+def dump_yaml(data: dict[str, Any], flow: bool | None = None) -> str:
+    """Text that `read_yaml` reads back as the same data. By default, only the innermost collections are in brackets."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=flow, width=110)

@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from harness.case.strict_yaml import dump_yaml
 from harness.debug.triage.findings import Findings
 from harness.judge.classify import classify
 from harness.report.escape import printable
@@ -16,24 +15,14 @@ _UNSTABLE = re.compile(r"\S{0,500}(?:[\d\\…]|(?<!\w)/|/\w{1,40}[/.])\S{0,500}|
 _LONGEST_MATCH = 80
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        text = printable(data)
-        if "\n" in text:
-            return self.represent_scalar("tag:yaml.org,2002:str", text, style="|")
-        # A bare $name would be taken for a matrix's key.
-        return super().represent_str(f"./{text}" if re.fullmatch(r"\$\w+", text) else text)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-
-
 def write_draft(findings: Findings, source: str, path: Path) -> None:
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise UsageError(f"--draft {path}: a case's name ends in .yaml")
     versions = ", ".join(f"{name} {version}" for name, version in findings.versions.items())
     header = f"# Reported with: {versions or 'no versions given'}\n"
-    body = yaml.dump(_case(findings, source), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+    # A bare $name would be taken for a matrix's key.
+    source = printable(f"./{source}" if re.fullmatch(r"\$\w+", source) else source)
+    body = dump_yaml(_case(findings, source), flow=False)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -46,7 +35,7 @@ def write_draft(findings: Findings, source: str, path: Path) -> None:
 def _case(findings: Findings, source: str) -> dict[str, Any]:
     where = "" if findings.component == "unknown" else f" in {findings.component}"
     case: dict[str, Any] = {"title": f"{findings.mode}{where}", "source": source}
-    code = findings.code.expandtabs(4) + "\n" if findings.code else ""
+    code = printable(findings.code.expandtabs(4)) + "\n" if findings.code else ""
     steps = ["Read the code before you run it: it comes from the report." if code else "The report has no code."]
     if findings.library in ("julia", "unknown"):
         program, flag, file = ("julia", "-e", "repro.jl")
@@ -72,7 +61,7 @@ def _expect(findings: Findings) -> dict[str, str]:
         expect["component"] = findings.component
     stable = max(_UNSTABLE.split(_essence(findings)), key=len)[:_LONGEST_MATCH].strip()
     if stable:
-        expect["match"] = re.sub(r"[.^$*+?{}\[\]|()]", r"\\\g<0>", stable)
+        expect["match"] = printable(re.sub(r"[.^$*+?{}\[\]|()]", r"\\\g<0>", stable))
     return expect
 
 

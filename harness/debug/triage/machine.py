@@ -4,7 +4,7 @@ import platform
 from contextlib import suppress
 from importlib import metadata
 
-import pynvml
+from harness.envs.cuda import ask_driver
 
 _DISTRIBUTIONS = {
     "cupy": ("cupy", "cupy-cuda13x", "cupy-cuda12x", "cupy-cuda11x"),
@@ -18,7 +18,7 @@ _FROM_DRIVER = ("driver", "cuda_driver", "gpu")
 
 def differences(reported: dict[str, str]) -> dict[str, str | None]:
     """This machine's version of each thing that differs, or None where it has none."""
-    driver = _ask_driver() if reported.keys() & set(_FROM_DRIVER) else {}
+    driver = ask_driver() if reported.keys() & set(_FROM_DRIVER) else {}
     differing = {}
     for name, theirs in reported.items():
         # Julia's versions depend on a project, which this machine does not have.
@@ -42,19 +42,3 @@ def _installed(name: str) -> str | None:
         with suppress(metadata.PackageNotFoundError):
             return metadata.version(distribution)
     return None
-
-
-def _ask_driver() -> dict[str, str]:
-    try:
-        pynvml.nvmlInit()
-        try:
-            cuda = pynvml.nvmlSystemGetCudaDriverVersion()
-            return {
-                "driver": pynvml.nvmlSystemGetDriverVersion(),
-                "cuda_driver": f"{cuda // 1000}.{cuda % 1000 // 10}",
-                "gpu": pynvml.nvmlDeviceGetName(pynvml.nvmlDeviceGetHandleByIndex(0)),
-            }
-        finally:
-            pynvml.nvmlShutdown()
-    except pynvml.NVMLError:
-        return {}

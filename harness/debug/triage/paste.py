@@ -1,6 +1,6 @@
 """From the bytes of a report to its text, whatever encoded or wrapped it."""
 
-import codecs
+import html
 import json
 import re
 import sys
@@ -12,13 +12,6 @@ from harness.words import UsageError
 
 MAX_BYTES = 20 << 20
 
-# UTF-32 comes first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_TEXT = {
     b"\x1f\x8b": "a gzip archive; unpack it",
     b"PK\x03\x04": "a zip archive; unpack it",
@@ -28,15 +21,8 @@ _NOT_TEXT = {
 }
 _ESCAPED = re.compile(r'\\(?:u([0-9a-fA-F]{4})|x(1b)|([nrt"\\/]))')
 _ESCAPED_LOG = re.compile(r'\\u001[bB]\[|\\x1b\[|\\n {0,8}(?:File \\?"|Traceback |Stacktrace:|[\w.]{1,80}Error: )')
-_ENTITIES = {
-    "&lt;": "<",
-    "&gt;": ">",
-    "&quot;": '"',
-    "&#39;": "'",
-    "&#x27;": "'",
-    "&nbsp;": " ",
-    "&amp;": "&",
-}
+# Only these: `html.unescape` alone would also take the `&copy` and `&para` of an address or of C code.
+_ENTITY = re.compile(r"&(?:lt|gt|quot|#39|#x27|nbsp|amp);")
 
 
 def read_paste(name: str) -> str:
@@ -63,16 +49,14 @@ def unwrap(text: str) -> str:
     text = excerpt(_from_json(text))
     if "\\" in text:
         text = "\n".join(map(_unescape, text.split("\n")))
-    for entity, character in _ENTITIES.items():
-        text = text.replace(entity, character)
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).replace("\xa0", " ")
     # JSON can spell a lone surrogate, which cannot be printed or saved.
     return text.encode(errors="replace").decode()
 
 
 def _decode(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
+    if (encoding := json.detect_encoding(data)) in ("utf-16", "utf-32"):  # it starts with a byte order mark
+        return data.decode(encoding, "replace")
     # Without a mark, UTF-16 shows as a NUL in every other byte.
     even, odd = data[:4000:2].count(0), data[1:4000:2].count(0)
     if abs(even - odd) > len(data[:4000]) / 8:
