@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,7 @@ class Case:
         data = {**self.data, **keys}
         spec = Spec.model_validate(data)
         code = self.code if spec.code is None else spec.code
-        return Case(self.id, self.path, spec, data, code, self.code_path, self.code_line, self.line)
+        return replace(self, spec=spec, data=data, code=code)
 
 
 @dataclass(frozen=True)
@@ -69,3 +69,6 @@ class InvalidCase:
     id: str
     path: Path
     error: CaseError
+
+
+Entry = Case | InvalidCase

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness.case import matrix
-from harness.case.case import Case, InvalidCase
+from harness.case.case import Case, Entry, InvalidCase
 from harness.case.checks import check_case
 from harness.case.discovery import case_files
 from harness.case.errors import CaseError, Problem, brief, shown
@@ -33,9 +33,9 @@ def load_one(selector: str) -> Case:
     return _valid(entries[0])
 
 
-def load_entries(selectors: Iterable[str]) -> list[Case | InvalidCase]:
+def load_entries(selectors: Iterable[str]) -> list[Entry]:
     """Every case that the selectors (a folder, FILE or FILE::ID) name. A wrong one is an InvalidCase."""
-    entries: dict[tuple[str, str], Case | InvalidCase] = {}
+    entries: dict[tuple[str, str], Entry] = {}
     for selector in selectors:
         path, _, wanted = (selector, "", "") if os.path.exists(selector) else selector.partition("::")
         found = [entry for file in case_files([Path(path)]) for entry in load_file(file)]
@@ -48,10 +48,10 @@ def load_entries(selectors: Iterable[str]) -> list[Case | InvalidCase]:
     return with_unique_ids(entries.values())
 
 
-def with_unique_ids(entries: Iterable[Case | InvalidCase]) -> list[Case | InvalidCase]:
+def with_unique_ids(entries: Iterable[Entry]) -> list[Entry]:
     """Turn each case whose id is taken into an invalid one."""
     first: dict[str, Path] = {}
-    unique: list[Case | InvalidCase] = []
+    unique: list[Entry] = []
     for entry in entries:
         if first.setdefault(entry.id, entry.path) != entry.path:
             text = f"{entry.id!r} is also the id of {shown(first[entry.id])}; rename a file or set `id`"
@@ -61,7 +61,7 @@ def with_unique_ids(entries: Iterable[Case | InvalidCase]) -> list[Case | Invali
     return unique
 
 
-def load_file(path: Path) -> list[Case | InvalidCase]:
+def load_file(path: Path) -> list[Entry]:
     # A file name may hold bytes that are not UTF-8, and an id goes into JSON.
     stem = path.stem.encode(errors="replace").decode()
     try:
@@ -74,7 +74,7 @@ def load_file(path: Path) -> list[Case | InvalidCase]:
         return [InvalidCase(stem, path, error)]
     if isinstance(own_id := as_written(document.data.get("id")), str) and own_id:
         stem = own_id
-    entries: list[Case | InvalidCase] = []
+    entries: list[Entry] = []
     for chosen in combinations:
         name = stem + matrix.suffix(chosen)
         try:
@@ -110,7 +110,7 @@ def _case(name: str, path: Path, document: Document, chosen: dict[str, Any]) -> 
     return case
 
 
-def _valid(entry: Case | InvalidCase) -> Case:
+def _valid(entry: Entry) -> Case:
     if isinstance(entry, InvalidCase):
         raise entry.error
     return entry

@@ -8,7 +8,6 @@ from unittest import mock
 import pytest
 
 from harness.cli.console import RunConsole
-from harness.judge.result import Result
 from harness.session.session import Observer
 from harness.words import UnableError
 
@@ -28,20 +27,12 @@ _BARE_PYTEST = [
 ]
 
 
-class _Shown(Observer):
-    def __init__(self, console: RunConsole) -> None:
-        self.console = console
-
-    def begin(self, total: int) -> None:
-        self.console.begin(total)
-
-    def advance(self, result: Result) -> None:
-        self.console.advance(result)
+class _Shown(RunConsole, Observer):
+    """The console, as the plugin that hears of the run."""
 
 
 def run_plugin(arguments: list[str], as_json: bool) -> Observer:
-    console = RunConsole(as_json)
-    observer, printed = _Shown(console), io.StringIO()
+    observer, printed = _Shown(as_json), io.StringIO()
     try:
         with redirect_stdout(printed), redirect_stderr(printed), mock.patch.dict(os.environ):
             for name in (
@@ -53,7 +44,7 @@ def run_plugin(arguments: list[str], as_json: bool) -> Observer:
                 os.environ.pop(name, None)
             status = pytest.main([*_BARE_PYTEST, *arguments], plugins=[observer])
     finally:
-        console.stop()
+        observer.stop()
     if observer.error:
         raise observer.error
     last_words = "\n".join(printed.getvalue().strip().splitlines()[-15:])
@@ -61,5 +52,5 @@ def run_plugin(arguments: list[str], as_json: bool) -> Observer:
         raise UnableError(f"the run ended before any report was written:\n{last_words}")
     if status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR) and not observer.report.notes:
         observer.report.notes.append(last_words)
-    console.conclude(observer.report, observer.folder)
+    observer.conclude(observer.report, observer.folder)
     return observer

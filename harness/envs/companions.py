@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -46,8 +47,6 @@ def cuda_for(library: str, wanted: SpecifierSet, present: Collection[str]) -> in
 def _admits_from(wanted: SpecifierSet, first: Version) -> bool:
     probes = [first, Version("9999")]
     for clause in wanted:
-        try:
+        with suppress(InvalidVersion):
             probes.append(Version(clause.version.removesuffix(".*")))
-        except InvalidVersion:
-            continue
     return any(probe >= first and wanted.contains(probe, prereleases=True) for probe in probes)

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import Tag, sys_tags
+from packaging.tags import sys_tags
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
@@ -36,6 +35,7 @@ def list_releases(package: str, sources: Sources) -> list[Release]:
     """In the order of their versions, which is not always that of their dates."""
     package = canonicalize_name(package)
     found: defaultdict[Version, list[tuple[File, bool]]] = defaultdict(list)
+    tags_here = set(sys_tags())
     for file in _files(package, sources):
         try:
             if file.name.endswith(".whl"):
@@ -45,7 +45,7 @@ def list_releases(package: str, sources: Sources) -> list[Release]:
         except ValueError:
             continue
         if name == package:
-            found[version].append((file, not tags.isdisjoint(_tags_here())))
+            found[version].append((file, not tags.isdisjoint(tags_here)))
     return [_release(version, found[version]) for version in sorted(found)]
 
 
@@ -70,11 +70,6 @@ def _release(version: Version, files: list[tuple[File, bool]]) -> Release:
         unfit = f"needs Python {wheels[0].requires_python}"
     uploaded = min((file.uploaded for file in wheels if file.uploaded), default=None)
     return Release(version, uploaded, unfit, yanked=bool(usable) and all(file.yanked for file in usable))
-
-
-@cache
-def _tags_here() -> frozenset[Tag]:
-    return frozenset(sys_tags())
 
 
 def _allows_this_python(specifier: str | None) -> bool:

@@ -3,8 +3,8 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -89,10 +89,14 @@ def entries() -> list[Entry]:
 
 def remove(entry: Entry) -> bool:
     """Delete an environment, unless a process is building or using it."""
-    with _if_free(entry.folder, "use") as unused, _if_free(entry.folder, "build") as idle:
-        if unused and idle:
-            _delete(entry.folder)
-        return unused and idle
+    with _lock_file(entry.folder, "use") as use, _lock_file(entry.folder, "build") as build:
+        try:
+            for lock in (use, build):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        _delete(entry.folder)
+        return True
 
 
 def _read(folder: Path) -> Entry:
@@ -121,14 +125,3 @@ def _keep_in_use(folder: Path) -> IO[bytes]:
     lock = _lock_file(folder, "use")
     fcntl.flock(lock, fcntl.LOCK_SH)
     return lock
-
-
-@contextmanager
-def _if_free(folder: Path, purpose: str) -> Iterator[bool]:
-    with _lock_file(folder, purpose) as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            free = True
-        except BlockingIOError:
-            free = False
-        yield free

@@ -5,18 +5,18 @@ from typing import Any
 
 import pytest
 
-from harness.case.case import Case, InvalidCase
+from harness.case.case import Case, Entry
 from harness.case.loader import load_file
 from harness.judge.result import Result
 from harness.report.describe import describe_skip
 from harness.report.escape import printable
 from harness.report.terminal import explain_result
 
-Entry = Case | InvalidCase
+Run = Callable[[Entry], tuple[Result | None, str]]
 
 
 class CaseFile(pytest.File):
-    def __init__(self, *, run: Callable[[Entry], tuple[Result | None, str]], **kwargs: Any) -> None:
+    def __init__(self, *, run: Run, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._run = run
 
@@ -29,9 +29,7 @@ class CaseFile(pytest.File):
 
 
 class CaseItem(pytest.Item):
-    def __init__(
-        self, *, run: Callable[[Entry], tuple[Result | None, str]], load: Callable[[], Entry], **kwargs: Any
-    ) -> None:
+    def __init__(self, *, run: Run, load: Callable[[], Entry], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._run, self.load = run, load
         # Set once it has run: the verdict, and the JSON that goes to the recorder.

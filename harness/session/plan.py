@@ -4,7 +4,7 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-from harness.case.case import Case, InvalidCase
+from harness.case.case import Case, Entry, InvalidCase
 from harness.case.discovery import bundled_folder
 from harness.case.errors import CaseError, Problem, shown
 from harness.case.loader import load_file
@@ -21,7 +21,7 @@ class PlannedCase(Record):
     problems: list[tuple[int, str]] = []  # noqa: RUF012
 
     @classmethod
-    def of(cls, entry: Case | InvalidCase) -> "PlannedCase":
+    def of(cls, entry: Entry) -> "PlannedCase":
         path = shown(entry.path)
         if os.path.isabs(path) and entry.path.is_relative_to(bundled_folder()):
             path = os.path.join(_BUNDLED, entry.path.relative_to(bundled_folder()))
@@ -29,7 +29,7 @@ class PlannedCase(Record):
             return cls(id=entry.id, path=path, problems=[(found.line, str(found)) for found in entry.error.problems])
         return cls(id=entry.id, path=path, digest=entry.digest)
 
-    def load(self) -> Case | InvalidCase:
+    def load(self) -> Entry:
         bundled = self.path.startswith(_BUNDLED + os.sep)
         path = bundled_folder() / Path(self.path).relative_to(_BUNDLED) if bundled else Path(self.path).absolute()
         problems = [Problem(line, (), text) for line, text in self.problems]
@@ -46,5 +46,5 @@ class PlannedCase(Record):
 
 
 @lru_cache(maxsize=4)
-def _entries(path: Path) -> dict[str, Case | InvalidCase]:
+def _entries(path: Path) -> dict[str, Entry]:
     return {entry.id: entry for entry in load_file(path)}

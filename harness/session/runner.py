@@ -5,7 +5,7 @@ import json
 import traceback
 from collections.abc import Mapping
 
-from harness.case.case import Case, InvalidCase
+from harness.case.case import Case, Entry
 from harness.debug.explain import explain
 from harness.debug.export import attach
 from harness.engine.engine import Engine
@@ -23,7 +23,7 @@ class Runner:
         self.engine: Engine | None = None
         self._described: object = None
 
-    def run(self, entry: Case | InvalidCase) -> tuple[Result | None, str]:
+    def run(self, entry: Entry) -> tuple[Result | None, str]:
         """The message is one JSON string, because xdist silently drops a report that holds any other type."""
         files: dict[str, bytes] = {}
         try:

@@ -7,12 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from _pytest.mark.expression import Expression
 
-from harness.case.case import Case, InvalidCase
+from harness.case.case import Entry, InvalidCase
 from harness.judge.result import Record
 from harness.report.record import Shard
 from harness.session.settings import Settings
-
-Entry = Case | InvalidCase
 
 
 class WorkerManifest(Record):

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -71,9 +71,7 @@ class CaseSession:
 
     def register(self, name: str) -> None:
         self.config.pluginmanager.register(self, name)
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            self.config.add_cleanup(lambda: _restore(signal.SIGTERM, before))
+        self.config.add_cleanup(_handling(signal.default_int_handler, signal.SIGTERM).close)
         if self.worker:
             nodes.exit_with_controller(self.worker["gpucompat_channel"], lambda: self.runner.engine is not None)
 
@@ -189,7 +187,7 @@ class CaseSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        with _uninterrupted():
+        with _handling(signal.SIG_IGN, signal.SIGINT, signal.SIGTERM):  # a second Ctrl-C must not lose the report
             self.runner.close()
             if self.recorder is None:
                 return
@@ -235,17 +233,9 @@ def _ending_on_error(observer: Observer) -> Iterator[None]:
         pytest.exit(f"gpucompat: {error}", Exit.USAGE if isinstance(error, UsageError) else Exit.UNABLE)
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not lose the report."""
-    main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM) if main}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            _restore(number, handler)
-
-
-def _restore(number: signal.Signals, handler: Any) -> None:
-    signal.signal(number, signal.SIG_DFL if handler is None else handler)
+def _handling(handler: Any, *numbers: signal.Signals) -> ExitStack:
+    """In force from now until it is closed. Only the main thread may set a handler."""
+    restoring = ExitStack()
+    for number in numbers if threading.current_thread() is threading.main_thread() else ():
+        restoring.callback(signal.signal, number, signal.signal(number, handler) or signal.SIG_DFL)
+    return restoring

@@ -12,9 +12,7 @@ def render(answer: Answer) -> str:
         against = "the good version's results" if answer.reference == "good" else "each version's own CPU"
         rate = f"; the bad end fails in {answer.rate:.0%} of runs" if answer.rate and answer.rate < 1 else ""
         lines.append(f"  judged against {against}{rate}; confidence {min(answer.confidence, 0.999):.1%}")
-    for step in (*answer.blame, *answer.steps):
-        if step.reason:
-            lines.append(f"  skipped {step.version}: {step.reason}")
+    lines += [f"  skipped {step.version}: {step.reason}" for step in (*answer.blame, *answer.steps) if step.reason]
     if answer.also_changed:
         changes = (
             f"{name} {then or 'absent'} -> {now or 'absent'}" for name, (then, now) in answer.also_changed.items()

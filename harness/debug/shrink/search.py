@@ -9,11 +9,6 @@ Ask = Callable[[int], Answer]
 _PRIMES = (2, 3, 5, 7)
 
 
-def _can_move(size: int, ask: Ask) -> bool:
-    """False where the code or another input pins the size, so that its neighbours only give other errors."""
-    return any(ask(smaller) != "other" for smaller in _neighbours(size))
-
-
 def has_slack(size: int, ask: Ask) -> bool:
     """A quick look at a size that was searched before something else changed."""
     return any(ask(smaller) == "same" for smaller in {size // 2, size - 1})
@@ -27,8 +22,8 @@ def smallest(size: int, ask: Ask) -> int:
 
     if fails(1):
         return 1
-    if not _can_move(size, ask):
-        return size
+    if all(ask(smaller) == "other" for smaller in _neighbours(size)):
+        return size  # the code or another input pins it
     for tiny in range(2, min(size, 4)):
         if fails(tiny):
             return tiny

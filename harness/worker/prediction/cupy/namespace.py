@@ -106,7 +106,7 @@ class _Function:
 
 
 class _Unknown:
-    """It can be imported, and ends the rehearsal when it is used."""
+    """It can be imported, and ends the prediction when it is used."""
 
     def __init__(self, device: Device, path: str) -> None:
         self._lose = partial(device.predictor.give_up, f"there is no stand-in for {path}")

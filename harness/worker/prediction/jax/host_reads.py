@@ -6,7 +6,7 @@ import ast
 import linecache
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
@@ -26,16 +26,16 @@ def noting_value_requests() -> Iterator[list[Exception]]:
     """The errors raised for want of a value, including those that the model catches."""
     requests: list[Exception] = []
 
-    def noting(original: Any) -> Any:
+    def noting(kind: Any) -> Any:
+        original = kind.__init__
+
         def __init__(self: Exception, *args: Any) -> None:
             requests.append(self)
             original(self, *args)
 
-        return __init__
+        return mock.patch.object(kind, "__init__", __init__)
 
-    with ExitStack() as stack:
-        for kind in (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
-            stack.enter_context(mock.patch.object(kind, "__init__", noting(kind.__init__)))
+    with noting(jax.errors.JAXTypeError), noting(jax.errors.JAXIndexError):
         yield requests
 
 
