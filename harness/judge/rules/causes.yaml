@@ -52,7 +52,6 @@
     - requires cuDNN version
     - cuDNN ((|version ))... is not compatible with
     - ((incompatible version of|conflicting)) cuDNN
-    - Invalid handle. Cannot load symbol cudnn
     - ((cuDNN|libcudnn)) ((library not found|could not be loaded|is not found|is unavailable))
     - PyTorch was compiled without cuDNN
     - cuDNN is missing
@@ -85,7 +84,6 @@
     - CUDA unknown error - this may be due to an incorrectly set up environment
     - Unexpected error from cudaGetDeviceCount
     - NVML_ERROR_((DRIVER_NOT_LOADED|LIB_RM_VERSION_MISMATCH|LIBRARY_NOT_FOUND|GPU_IS_LOST))
-    - NVMLError_((DriverNotLoaded|LibraryNotFound|LibRmVersionMismatch))
     - GPU has fallen off the bus
     - libcuda.so cannot found
     - cannot find -lcuda
@@ -168,7 +166,6 @@
     - CUDA backend failed to initialize
     - Error loading ... ((cudnn|cublas|cufft|cusparse|cusolver|nvrtc|_cuda))... or one of its dependencies
     - Could not find module ((cudnn|cublas|cufft|cusparse|cusolver|nvrtc|nvcuda|cudart))
-    - failed to open ((|lib))nvrtc-builtins
     - CuPy failed to load
     - DynamicLibNotFoundError
     - during initialization of module ((CUDA|CUDNN|CUBLAS|CURAND|CUSOLVER|CUSPARSE|CUFFT|CuArrays))
@@ -267,7 +264,6 @@
     - ((cuda runtime error|Cuda failure|CUDA error)) ...2...out of memory
     - RESOURCE_EXHAUSTED:...((allocat|memory|OOM))
     - OOM when allocating
-    - ran out of memory trying to allocate
     - Failed to allocate ((request for|work area|scratch|device memory))
     - "DefaultCPUAllocator:"
     - std::bad_alloc

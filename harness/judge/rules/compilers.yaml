@@ -10,7 +10,6 @@
     - ptxas ((error|fatal))
     - ptxas ... line ...; ((error|fatal))
     - ptxas ((exited with|returned an error|failed|died))
-    - PTXASError
     - Internal Triton PTX codegen error
     - uses too much ((shared|local|parameter|global constant)) ((data|space))
     - Failed to compile PTX code

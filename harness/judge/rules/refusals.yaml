@@ -172,7 +172,6 @@
     - Can't differentiate ... expression
     - expected Float...got ((|a value of type ))ForwardDiff.Dual
     - ((Mutation|Mutating arrays)) ((is |))not supported
-    - this intrinsic must be compiled to be called
     - No ((derivative|create nofree|shadow|custom rule)) ((found for|of empty function))
     - ((Enzyme|Mooncake)).((Compiler|Missing))...((Error|Exception))
     - ((Mismatched activity for|Illegal updateAnalysis|Duplicated Returns not yet handled))
@@ -272,7 +271,6 @@
     - ((tensors|arrays|arguments|inputs|operands)) ((|are ))on different ((devices|GPUs))
     - ((weight|bias|input|mask|index|self)) is on ((cpu|cuda))... ((but|while|and)) ... ((cpu|cuda))
     - Input type (((CUDA|CPU|torch.cuda))...) and ((weight|bias)) type (CPU
-    - Tensors of the same index must be on the same device
     - must be on the ((current|same)) device
     - Input type (CPU...) and ((weight|bias)) type (((CUDA|torch.cuda))
     - invalid gradient at index ... ((device=cpu|device=cuda))
@@ -298,7 +296,6 @@
     - numpy.ndarray object has no attribute ((__cuda_array_interface__|_c_contiguous))
     - memoryview object has no attribute ptr
     - incompatible array types are mixed
-    - cannot take the GPU address of inaccessible device memory
     - Cannot convert an object of type ((CuPtr|CUDA.CuPtr))... to an object of type Ptr
     - Cannot convert an object of type Ptr... to an object of type ((CuPtr|CUDA.CuPtr))
     - get_device is not implemented for ((type torch.|tensors with CPU))
@@ -351,7 +348,7 @@
     - custom call target ... not ((found|registered))
 - mode: unsupported_op
   component: triton
-  says: [Unimplemented primitive in Pallas, not supported ... Pallas Triton]
-- mode: unsupported_op
-  component: triton
-  says: ["((fp8e4nv|fp8e4b15|fp8e4b8|fp8e5b16))... not supported"]
+  says:
+    - Unimplemented primitive in Pallas
+    - not supported ... Pallas Triton
+    - ((fp8e4nv|fp8e4b15|fp8e4b8|fp8e5b16))... not supported

@@ -137,10 +137,8 @@
     - NCCL ((error|operation))...((unhandled cuda error|unhandled system error|internal error|remote process exited))
     - ((Distributed package doesn't have NCCL built in|ProcessGroupNCCL is only supported with GPUs))
     - Duplicate GPU detected
-
-- mode: environment
-  component: nccl
-  says: ["NCCL error ((in|1|2|3)):", "NCCL operation ... failed"]
+    - "NCCL error ((in|1|2|3)):"
+    - NCCL operation ... failed
 
 # Mostly a driver that was updated or suspended under a running system.
 - mode: environment
