@@ -49,7 +49,7 @@ def describe_call_diff(diff: Diff, device: str) -> str:
 
 
 def coverage_facts(result: Result) -> list[Fact]:
-    if result.operations is None:
+    if result.operations is None or not (result.operations.checked or result.operations.unchecked):
         return []
     checked, unchecked = result.operations.checked, result.operations.unchecked
     rest = f"; unchecked: {listing(unchecked, _MOST_UNCHECKED)}" if unchecked else ""
