@@ -46,6 +46,7 @@ FAILURES = {
     **{kind: bent(kind) for kind in KINDS},
     "error": (planted("raise ValueError('no such kernel')"), "no such kernel"),
     "wrong value": (planted("return x * x * 1.01"), "output: "),
+    "large": (planted("return x * x * 1.01", inputs={"x": {"shape": [1500, 1000]}}, gradient=False), "of 1500000"),
     "NaN": (planted("return x * x * xp.nan"), "nan"),
     "shape": (planted("return x[0]"), "[4] on the candidate"),
     "tolerance": (planted("return x * x + 0.2", tolerance={"atol": 0.1}), "12 of 12"),

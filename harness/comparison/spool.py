@@ -10,6 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,6 @@ STRETCH = 1 << 17
 _SMALLEST_BYTES = 64 << 10
 # This much stays in memory, so that a small case writes no file.
 _HELD_BYTES = 4 << 20
-
-# Not Python's mmap, which keeps a descriptor open for each array. A large model has thousands.
-_LIBC = ctypes.CDLL(None, use_errno=True)
-_LIBC.mmap.restype = ctypes.c_void_p
-_LIBC.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
-_LIBC.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-_LIBC.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 class Spool:
@@ -56,12 +50,12 @@ class Spool:
 def mapped(path: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> np.ndarray:
     size = math.prod(shape) * dtype.itemsize
     with open(path, "rb") as file:
-        address = _LIBC.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE, file.fileno(), 0)
+        address = _libc().mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE, file.fileno(), 0)
     if address == ctypes.c_void_p(-1).value:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
     memory: Any = (ctypes.c_char * size).from_address(address)
     memory.path = path
-    weakref.finalize(memory, _LIBC.munmap, address, size).atexit = False
+    weakref.finalize(memory, _libc().munmap, address, size).atexit = False
     return np.frombuffer(memory, dtype).reshape(shape)
 
 
@@ -88,7 +82,7 @@ def remove(path: str | None) -> None:
 def let_go(array: np.ndarray) -> None:
     """Give back the memory of what has been read from a file. It is read again when it is needed."""
     if (memory := _memory_of(array)) is not None:
-        _LIBC.madvise(ctypes.addressof(memory), len(memory), mmap.MADV_DONTNEED)
+        _libc().madvise(ctypes.addressof(memory), len(memory), mmap.MADV_DONTNEED)
 
 
 def stretches(*arrays: np.ndarray) -> Iterator[list[np.ndarray]]:
@@ -119,6 +113,15 @@ def elementwise(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.
         done += part.size
     assert result is not None
     return result.reshape(arrays[0].shape)
+
+
+@lru_cache(maxsize=1)
+def _libc() -> Any:
+    """Not Python's mmap, which keeps a descriptor open for each array. A large model has thousands."""
+    libc, address, size, number = ctypes.CDLL(None, use_errno=True), ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    libc.mmap.restype, libc.mmap.argtypes = address, [address, size, number, number, number, ctypes.c_long]
+    libc.munmap.argtypes, libc.madvise.argtypes = [address, size], [address, size, number]
+    return libc
 
 
 def _memory_of(array: Any) -> Any:

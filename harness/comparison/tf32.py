@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from harness.comparison.dtypes import EPSILON
 from harness.comparison.finding import Comparison, Finding, Ruling, finding_of, with_notes
 from harness.comparison.keys import Key
 from harness.comparison.pair import Distance, Pair
@@ -70,11 +71,12 @@ def _excused(sides: Sides, strict: Comparison) -> list[Finding]:
     findings, pairs = first_look(sides.expected, sides.actual)
     checked = {finding.key: finding.checked for finding in strict.findings}
     without, largest = sides.on_candidate(TF32_OFF), LargestGradient(sides.expected)
-    # Where the truth is zero, TF32 leaves noise that no move of the inputs would show.
-    noise: dict[Key, Distance] = {
-        key: TF32_EPSILON / 4 * np.maximum(pair.scale, 0.0 if checked[key] else largest.beside(key)) * pair.inexact
-        for key, pair in pairs.items()
-    }
+    noise: dict[Key, Distance] = {}
+    for key, pair in pairs.items():
+        # Where the truth is zero, no move of the inputs shows TF32's noise. The CPU's result is then its own rounding
+        # of the terms that cancel, which tells their size.
+        terms = np.maximum(pair.scale / max(pair.epsilon, EPSILON["float32"]), largest.beside(key)) if not checked[key] else pair.scale
+        noise[key] = TF32_EPSILON / 4 * terms * pair.inexact
     granted = {key: 2 * pair.distance(without.get(key, pair.reference), pair.reference) for key, pair in pairs.items()}
 
     def ruling(key: Key) -> Ruling:

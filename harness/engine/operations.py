@@ -35,12 +35,13 @@ def examine_operations(attempts: Attempts, runs: list[Judgement], repeat: int | 
     if spec.reference == "raises" and any(f.mode == "wrong_result" for run in runs for f in run.failures):
         return _refusals(attempts, runs)
     failing = [run for run in runs if run.failures]
+    watched = None
     for _ in range(_TRIES_IF_FLAKY if 0 < len(failing) < len(runs) else 1):
         watched = _watch(candidate, every=bool(failing), fresh=bool(failing and repeat))
-        if watched is None:
-            return Examined(runs)
-        if watched.findings or watched.raised:
+        if watched is None or watched.findings or watched.raised:
             break
+    if watched is None:
+        return Examined(runs)
     if failing and watched.ambiguous and not watched.findings:
         runs = _judged_again(attempts, runs, watched)
     if any(run.failures for run in runs):

@@ -33,7 +33,9 @@ def predict(attempts: Attempts, expects: Sequence[Expect], result: Result) -> No
     raised = Outcome("raised", outcome.phase, kind="error", **error)
     result.predicted = predicted = tagger.error(raised, "candidate", "gpu")
     predicted.location = predicted.location or f"{tagger.code_file}:{_entry_line(case)}"
-    result.predicted_known = any(expect.device != "cpu" and describes(expect, predicted, "gpu") for expect in expects)
+    # A prediction names no operation, so an `expect` covers it whichever it gives.
+    for_gpu = [expect.model_copy(update={"operation": None}) for expect in expects if expect.device != "cpu"]
+    result.predicted_known = any(describes(expect, predicted, "gpu") for expect in for_gpu)
 
 
 def _entry_line(case: Case) -> int:

@@ -17,6 +17,8 @@ from harness.notes import Code
 
 _CONFIRMATIONS = 2
 _CACHE_WRITERS = 3
+# A model and its gradient take several times their inputs and weights. Past this, the sides take turns.
+_MOST_BYTES_SIDE_BY_SIDE = 512 << 20
 
 
 class Runs:
@@ -54,9 +56,13 @@ class Runs:
             if candidate and not pending:
                 pending.append(self._threads.submit(candidate.attempt, worker, afterwards="hold"))
 
+        def launch_if_small() -> None:
+            if not self._is_large:
+                launch()
+
         if self.attempts.job.prepared:
-            launch()
-        self._renew_reference(fresh, launch)
+            launch_if_small()
+        self._renew_reference(fresh, launch_if_small)
         launch()
         outcome = pending[0].result() if pending else None
         if candidate and outcome and self.attempts.job.constants != constants:
@@ -93,8 +99,11 @@ class Runs:
         assert self.candidate
         attempts, lineup = self.attempts, self._lineup
         if self.spec.reference:
+            known = attempts.reference.variations
             attempts.change(second_call=True)
             self._renew_reference(fresh=False, purpose="second call")
+            if lineup and self._lineup and _same_results(lineup, self._lineup):
+                attempts.reference.variations = known  # it counts nothing, so these hold for its second call too
             if self._lineup and (self._lineup.reference.outcome.returned or self.spec.reference == "raises"):
                 return second, True
             attempts.change(second_call=False)
@@ -143,6 +152,8 @@ class Runs:
             early = [self._submit(worker) if parallel and worker else None for worker in workers]
             for worker, started in zip(workers, early, strict=True):
                 pending = started or (self._submit(worker) if worker else None)
+                if pending and self._is_large:
+                    pending.result()
                 if self._reference_in_doubt():
                     self._renew_reference(fresh=True)
                 self._judge(pending.result() if pending else None)
@@ -209,6 +220,10 @@ class Runs:
 
     def _judged_anew(self, lineup: Lineup) -> Judgement:
         return judge_run(self.spec, self.attempts.tagger, self.attempts.arrays, lineup)
+
+    @property
+    def _is_large(self) -> bool:
+        return sum(array.nbytes for array in self.attempts.arrays.values()) > _MOST_BYTES_SIDE_BY_SIDE
 
     def _failing(self) -> bool:
         return any(judgement.failures for judgement in self._judged)

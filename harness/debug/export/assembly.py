@@ -64,6 +64,9 @@ def _read(name: str) -> Module:
                 else:
                     module.borrowed[alias.name] = (inner, None) if _path(inner).exists() else (source, alias.name)
         else:
+            is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+            for_types = isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING"
+            assert is_docstring or for_types or _bound_by(statement), f"{name}:{statement.lineno} would be left out of scripts"
             module.definitions.update(dict.fromkeys(_bound_by(statement), statement))
     return module
 
@@ -75,7 +78,12 @@ def _path(module: str) -> Path:
 def _bound_by(statement: ast.stmt) -> list[str]:
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return [statement.name]
-    return [node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+    if isinstance(statement, ast.Try):
+        parts = [*statement.body, *(part for handler in statement.handlers for part in handler.body)]
+        return [name for part in parts for name in _bound_by(part)]
+    targets = getattr(statement, "targets", [statement.target] if isinstance(statement, ast.AnnAssign) else [])
+    names = (node for target in targets for node in ast.walk(target) if isinstance(node, ast.Name))
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
 
 
 def _is_unused(member: ast.stmt, attributes: set[str]) -> bool:

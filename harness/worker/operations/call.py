@@ -19,7 +19,7 @@ from harness.worker.numbers import nudged, shaken
 Values = list[Optional[np.ndarray]]
 # Makes the call on these arrays, which are the inputs widened or nudged as the variation says. Of the variation it
 # heeds `float64`, for options that name a type, and `tf32_off`. It raises where there is no such form.
-Form = Callable[[list[np.ndarray], Variation], Values]
+CallForm = Callable[[list[np.ndarray], Variation], Values]
 
 _HARNESS = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), "")
 _LIBRARIES = ("torch", "jax", "jaxlib", "flax", "equinox", "cupy", "cupyx", "numpy", "scipy")
@@ -43,8 +43,8 @@ class Call:
     # right, all three of `results`, `on_cpu` and `on_device` give a form that is the same for each, such as U S Vh.
     inputs: list[np.ndarray]
     results: Values
-    on_cpu: Form
-    on_device: Form
+    on_cpu: CallForm
+    on_device: CallForm
     # The code of a case that makes this one call on inputs named x0, x1 and so on. Empty if it cannot be written.
     code: Callable[[], str] = str
     # That code runs on the CPU too.
@@ -63,7 +63,7 @@ class Call:
 class CallSubject:
     """A call on one device, as something that `check` can evaluate. `plain` are its results if it has been made."""
 
-    def __init__(self, form: Form, inputs: list[np.ndarray], plain: Values | None = None) -> None:
+    def __init__(self, form: CallForm, inputs: list[np.ndarray], plain: Values | None = None) -> None:
         self._form, self._inputs = form, inputs
         self._made: dict[Variation, Results | None] = {} if plain is None else {PLAIN: _keyed(plain)}
 

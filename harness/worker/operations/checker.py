@@ -28,9 +28,9 @@ _MOST_CASE_BYTES = 32 << 20
 _REPEATS = 3
 # The operators, in any of the libraries, that have more than one right answer.
 _AMBIGUOUS = {
-    "signs": re.compile(r"svd|eig|qr"),
+    "signs": re.compile(r"(^|[._])(svd|eigh?|qr|geqrf)$"),
     "pivots": re.compile(r"(^|[._])lu(_factor\w*)?$|ldl"),
-    "ties": re.compile(r"sort|top_?k|argpartition|kthvalue|median|mode$"),
+    "ties": re.compile(r"(^|[._])((arg)?sort|top_?k|argpartition|kthvalue)$|^aten\.(median|mode)$"),
 }
 
 

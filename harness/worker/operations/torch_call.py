@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
+from harness.comparison.dtypes import widen
 from harness.comparison.screen import identical
 from harness.comparison.subject import Variation
 from harness.comparison.tf32 import TF32_EPSILON
@@ -113,7 +114,9 @@ class AtenCall:
         on_device: Callable[..., Values] = self._on_device
         results = self._answer(self._returned, given, self._inputs)
         if by_distribution:
-            results, on_cpu, on_device = _by_distribution(results, on_cpu, on_device, self._inputs)
+            # On the CPU, the call's own type would be drawn by the very kernel under test. `random_` spans its type.
+            wide = Variation(float64=self._backend.native == "cpu" and self.name != "aten.random_")
+            results, on_cpu, on_device = _by_distribution(results, on_cpu, on_device, self._inputs, wide)
         tf32, is_single = self._may_use_tf32(), any(tensor.dtype == torch.float32 for tensor in self.tensors)
         # It reads what the forward call left in a buffer, so turning TF32 off for it alone proves nothing.
         inherits_tf32 = tf32 and self.name == "aten._cudnn_rnn_backward"
@@ -244,17 +247,19 @@ class AtenCall:
         return f"import torch\n\n\n{helper}def model({', '.join([*names.values(), 'target'])}):\n{body}"
 
 
-def _by_distribution(results: Values, on_cpu: Any, on_device: Any, inputs: list[np.ndarray]) -> tuple[Values, Any, Any]:
+def _by_distribution(
+    results: Values, on_cpu: Any, on_device: Any, inputs: list[np.ndarray], how: Variation
+) -> tuple[Values, Any, Any]:
     """For a call that does not reveal its draw, the one result is whether its numbers are spread as the CPU's are."""
     try:
-        expected = on_cpu(inputs, Variation())[0]
+        expected = on_cpu([widen(array) if how.float64 else array for array in inputs], how)[0]
     except Exception:
         return results, on_cpu, on_device  # which has no CPU form, and so is listed as unchecked
 
     def verdict(values: Values) -> Values:
         return [np.array(same_distribution(expected, values[0]))]
 
-    return verdict(results), lambda *_: [np.array(True)], lambda *how: verdict(on_device(*how))
+    return verdict(results), lambda *_: [np.array(True)], lambda *again: verdict(on_device(*again))
 
 
 def _is_plain(tensor: Any) -> bool:
