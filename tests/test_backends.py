@@ -223,7 +223,7 @@ def test_compiled_is_held_against_eager(judge, library, options, code):
 
 @pytest.mark.parametrize(
     ("seeding", "fault", "verdict"),
-    [("len(target.role)+ord(target.role[0])", 1, "unverified"), ("0", 1, "pass"), ("0", 1.2, "fail")],
+    [("ord(target.role[0])", 1, "pass"), ("0", 1, "pass"), ("0", 1.2, "fail")],
 )
 def test_dropout_is_blamed_only_where_it_drew_other_numbers(judge, seeding, fault, verdict):
     code = f"""
@@ -233,7 +233,7 @@ def test_dropout_is_blamed_only_where_it_drew_other_numbers(judge, seeding, faul
             return torch.nn.functional.dropout(x) * ({fault} if target.role == "candidate" else 1)
     """
     result = judge(code, library="torch")
-    assert (result.verdict, "random" in codes(result)) == (verdict, verdict == "unverified")
+    assert (result.verdict, "same_draws" in codes(result)) == (verdict, seeding != "0")
 
 
 @pytest.mark.parametrize("fault", [0.0, 1.001])

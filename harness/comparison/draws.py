@@ -108,7 +108,7 @@ def _no_seed_changes(sides: Sides, key: Key, alike: Callable[[np.ndarray, np.nda
 def _follows_seed(sides: Sides) -> bool:
     """Whether another seed changes every source of the reference's numbers, so that what stays is not drawn."""
     before, after = draws_of(sides.reference, PLAIN), draws_of(sides.reference, _OTHER_SEEDS[0])
-    return bool(before and after and set(before.split(", ")).isdisjoint(after.split(", ")))
+    return before == "" or bool(before and after and set(before.split(", ")).isdisjoint(after.split(", ")))
 
 
 def _reseeded(side: Callable[[Variation], Results], key: Key) -> Iterator[np.ndarray | None]:
