@@ -176,3 +176,17 @@ def test_an_error_of_the_checking_is_no_finding(attempt_of, monkeypatch):
 def test_a_release_without_the_hook_says_so(watch, monkeypatch):
     monkeypatch.setattr(jax_hook, "_HOOKS", ("_absent",))
     assert "cannot be watched" in watch("def model(x):\n    return -x")["unchecked"][0]
+
+
+@pytest.mark.parametrize("compile", [None, {}])
+def test_jitter_moves_what_is_rounded_by_its_seed(attempt_of, compile):
+    def outputs(**fields):
+        attempt = attempt_of("def model(x):\n    return jnp.sin(x) * x, -x", compile=compile, **fields)
+        attempt.perform()
+        return list(attempt.results.values())
+
+    (plain, _), (moved, exact) = outputs(), outputs(jittered=True, nudge_seed=1)
+    assert 0 < np.abs(moved / plain - 1).max() < 4 * np.finfo(np.float32).eps
+    np.testing.assert_array_equal(exact, -X)
+    np.testing.assert_array_equal(moved, outputs(jittered=True, nudge_seed=1)[0])
+    assert (moved != outputs(jittered=True, nudge_seed=2)[0]).any()

@@ -23,6 +23,7 @@ from harness.worker.backend import Adopted, Backend, Cotangent, Named, Program, 
 from harness.worker.backends import jax_modules
 from harness.worker.code import check_options
 from harness.worker.job import CaseMistake, Job, PlacementError
+from harness.worker.operations.jax_jitter import jittering
 
 # JAX's allocator never gives memory back.
 _MOST_HELD_BYTES = 2 << 30
@@ -117,6 +118,9 @@ class JaxBackend(Backend):
     def can_fork(self) -> bool:
         """An array that is made at import starts JAX's threads. Without this private record, assume so."""
         return not getattr(import_module("jax._src.xla_bridge"), "_backends", True)
+
+    def with_jitter(self, program: Program) -> AbstractContextManager[Program]:
+        return jittering(program)
 
     def task_module(self, name: str) -> types.ModuleType | None:
         return import_module(_TASKS[name])

@@ -32,8 +32,8 @@ _MOST_COMPILERS = 4
 
 @contextmanager
 def watching(attempt: Attempt, program: Program, checker: Checker) -> Iterator[Program]:
-    if not can_intercept():
-        checker.skip(f"every primitive (jax {jax.__version__} cannot be watched)")
+    if obstacle := _obstacle():
+        checker.skip(f"every primitive ({obstacle})")
         yield program
         return
     native, job = attempt.backend.native, attempt.job
@@ -46,6 +46,14 @@ def watching(attempt: Attempt, program: Program, checker: Checker) -> Iterator[P
                 yield NamedProgram(**vars(program))
         finally:
             compiler.shutdown(cancel_futures=True)
+
+
+def _obstacle() -> str:
+    try:
+        jax.devices("cpu")
+    except RuntimeError:
+        return "JAX_PLATFORMS leaves out the CPU"
+    return "" if can_intercept() else f"jax {jax.__version__} cannot be watched"
 
 
 def _watch(computation: Computation, walker: Walker, checker: Checker, native: Any) -> Sequence[Any]:

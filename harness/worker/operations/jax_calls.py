@@ -10,12 +10,12 @@ import numpy as np
 
 from harness.comparison.dtypes import is_inexact, widen
 from harness.comparison.subject import Variation
-from harness.worker.operations import jax_rules as rules
+from harness.worker.operations import jax_rules
 from harness.worker.operations.call import Call, Place, Values, place_of
 from harness.worker.operations.jax_answers import COMPARED_INPUTS, canonical
 from harness.worker.operations.jax_code import code_of, step_in_words, types_in_words
 from harness.worker.operations.jax_device import Device, Mode
-from harness.worker.operations.jax_graph import Graph, Origin, Step, Value
+from harness.worker.operations.jax_graph import Graph, JaxStep, Origin, Value
 from harness.worker.operations.jax_layers import layer_in
 from harness.worker.operations.jax_numpy import in_numpy
 
@@ -32,7 +32,7 @@ class Calls:
     def place(self, origin: Origin) -> Place:
         return place_of(origin.frames(), self.code_file, layer_in(origin.scope))
 
-    def of_step(self, step: Step, origin: Origin, arguments: Sequence[Any], results: Sequence[Any]) -> Call:
+    def of_step(self, step: JaxStep, origin: Origin, arguments: Sequence[Any], results: Sequence[Any]) -> Call:
         inputs = _on_host(arguments)
 
         def given(arrays: list[np.ndarray], variation: Variation) -> list[np.ndarray]:
@@ -45,7 +45,10 @@ class Calls:
             return list(canonical(step, arrays, self._reference(step, arrays, variation.float64)))
 
         def on_device(arrays: list[np.ndarray], variation: Variation) -> Values:
-            arrays, mode = given(arrays, variation), Mode(variation.float64 and rules.widens(step), variation.tf32_off)
+            arrays, mode = (
+                given(arrays, variation),
+                Mode(variation.float64 and jax_rules.widens(step), variation.tf32_off),
+            )
             return list(canonical(step, arrays, _on_host(self.device.run(step, arrays, mode))))
 
         def code() -> str:
@@ -61,8 +64,8 @@ class Calls:
             on_cpu,
             on_device,
             code,
-            may_use_tf32=rules.may_use_tf32(step),
-            rounding=rules.asked_rounding(step),
+            may_use_tf32=jax_rules.may_use_tf32(step),
+            rounding=jax_rules.asked_rounding(step),
             phase=_phase(origin),
         )
 
@@ -92,20 +95,20 @@ class Calls:
             on_cpu,
             on_device,
             lambda: code_of(group, jitted=True),
-            may_use_tf32=any(map(rules.may_use_tf32, group.steps)),
-            rounding=max(max(rules.epsilon_of(step), rules.asked_rounding(step)) for step in group.steps),
+            may_use_tf32=any(map(jax_rules.may_use_tf32, group.steps)),
+            rounding=max(max(jax_rules.epsilon_of(step), jax_rules.asked_rounding(step)) for step in group.steps),
             owner="xla",
             phase=_phase(origin),
         )
 
-    def _reference(self, step: Step, arrays: list[np.ndarray], float64: bool) -> list[np.ndarray]:
+    def _reference(self, step: JaxStep, arrays: list[np.ndarray], float64: bool) -> list[np.ndarray]:
         if float64 and not self.on_gpu:
             arrays = [_flushed(array, value) for array, value in zip(arrays, step.inputs)]
         function = in_numpy(step) if float64 else None
         if function:
             with np.errstate(all="ignore"):
                 return _on_host(function(*(widen(array) for array in arrays)))
-        return _on_host(self.cpu.run(step, arrays, Mode(float64 and rules.widens(step))))
+        return _on_host(self.cpu.run(step, arrays, Mode(float64 and jax_rules.widens(step))))
 
 
 def _on_host(arrays: Sequence[Any]) -> list[np.ndarray]:

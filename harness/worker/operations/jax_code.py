@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from harness.worker.backends.jax_modules import is_key
-from harness.worker.operations.jax_graph import Graph, Step, Value, is_jaxpr
+from harness.worker.operations.jax_graph import Graph, JaxStep, Value, is_jaxpr
 from harness.worker.operations.jax_rules import home_of
 
 _LONGEST_OPTION = 160
@@ -25,7 +25,7 @@ def types_in_words(values: list[Value]) -> str:
     return ", ".join(f"{getattr(v.aval, 'dtype', 'token')}{list(getattr(v.aval, 'shape', ()))}" for v in values)
 
 
-def step_in_words(step: Step) -> str:
+def step_in_words(step: JaxStep) -> str:
     options = (
         f"{name}={_option_in_words(option)[:_LONGEST_OPTION]}"
         for name, option in step.params.items()
@@ -60,7 +60,7 @@ def code_of(graph: Graph, jitted: bool) -> str:
     return "\n".join([*head, *(f"    {line}" for line in lines), ""])
 
 
-def _call(step: Step, names: dict[Value, str], modules: set[str]) -> str:
+def _call(step: JaxStep, names: dict[Value, str], modules: set[str]) -> str:
     home = home_of(step.equation.primitive)
     if home is None:
         raise _Unwritable

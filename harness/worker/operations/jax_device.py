@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from harness.worker.backends.jax_modules import is_key
-from harness.worker.operations.jax_graph import Graph, Step, Value, bare, graph_of, is_jaxpr, jaxpr_of
+from harness.worker.operations.jax_graph import Graph, JaxStep, Value, bare, graph_of, is_jaxpr, jaxpr_of
 from harness.worker.operations.jax_numpy import rearranged
 from harness.worker.operations.jax_rules import PRODUCTS, names_algorithm
 
@@ -27,18 +27,21 @@ AS_WRITTEN = Mode()
 
 
 class Device:
-    def __init__(self, native: Any, compiler: Executor) -> None:
-        self._sharding, self._compiler = jax.sharding.SingleDeviceSharding(native), compiler
+    def __init__(self, native: Any, compiler: Executor | None = None) -> None:
+        """Without a `compiler`, it compiles in the caller's thread."""
+        self._native, self._compiler = native, compiler
+        # Only where it is needed: XLA refuses a branch with a callback whose arguments have a sharding.
+        self._sharding = None if native == jax.devices()[0] else jax.sharding.SingleDeviceSharding(native)
         self._programs: dict[Hashable, Future[Any]] = {}
 
-    def prepare(self, step: Step, mode: Mode = AS_WRITTEN) -> Future[Any]:
+    def prepare(self, step: JaxStep, mode: Mode = AS_WRITTEN) -> Future[Any]:
         """Start to compile it. XLA lets go of Python's lock, so several steps compile at once."""
         return self._program(step.identity, step.inputs, lambda *values: step.bind(values, _params(step, mode)), mode)
 
-    def run(self, step: Step, arguments: Sequence[Any], mode: Mode = AS_WRITTEN) -> list[Any]:
+    def run(self, step: JaxStep, arguments: Sequence[Any], mode: Mode = AS_WRITTEN) -> list[Any]:
         return _call(self.prepare(step, mode), step.inputs, arguments, mode)
 
-    def advance(self, step: Step, arguments: Sequence[Any]) -> list[Any]:
+    def advance(self, step: JaxStep, arguments: Sequence[Any]) -> list[Any]:
         """As `run`, but a step that only gives its input another shape is not worth a compilation."""
         move = rearranged(step)
         return move(*arguments) if move else self.run(step, arguments)
@@ -50,7 +53,7 @@ class Device:
     def works(self) -> bool:
         """A crashed kernel spoils the device, and then any step would raise its error."""
         try:
-            one = jax.device_put(np.ones((), np.float32), self._sharding)
+            one = jax.device_put(np.ones((), np.float32), self._native)
             return bool(np.asarray(jax.lax.neg(one)) == -1)
         except Exception:
             return False
@@ -61,11 +64,17 @@ class Device:
 
         if (key, mode) not in self._programs:
             # Ahead of time, so that no call of it passes through the hook that watches the model.
-            with _types_for(mode):
+            with _types_for(mode), jax.default_device(self._native):
                 shapes = [jax.ShapeDtypeStruct(*_form(value, mode), sharding=self._sharding) for value in inputs]
                 lowered = jax.jit(on_bits, out_shardings=self._sharding).lower(*shapes)
-            self._programs[key, mode] = self._compiler.submit(lowered.compile)
+            self._programs[key, mode] = self._compiler.submit(lowered.compile) if self._compiler else _done(lowered)
         return self._programs[key, mode]
+
+
+def _done(lowered: Any) -> Future[Any]:
+    program: Future[Any] = Future()
+    program.set_result(lowered.compile())
+    return program
 
 
 def _call(program: Future[Any], inputs: list[Value], arguments: Sequence[Any], mode: Mode) -> list[Any]:
@@ -111,7 +120,7 @@ def _traced(graph: Graph, arguments: Sequence[Any], mode: Mode) -> list[Any]:
     return [values[value] for value in graph.outputs]
 
 
-def _params(step: Step, mode: Mode) -> dict[str, Any]:
+def _params(step: JaxStep, mode: Mode) -> dict[str, Any]:
     params = {name: _widened(option) for name, option in step.params.items()} if mode.float64 else dict(step.params)
     if step.name in PRODUCTS and (mode.float64 or (mode.tf32_off and not names_algorithm(step))):
         params["precision"] = (jax.lax.Precision.HIGHEST,) * 2

@@ -12,16 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from harness.comparison.dtypes import EPSILON, is_inexact, widen
+from harness.comparison.dtypes import EPSILON, dtype_name, is_inexact, narrow, widen
 from harness.comparison.tf32 import TF32_EPSILON
-from harness.worker.operations import jax_rules as rules
+from harness.worker.operations import jax_rules
 from harness.worker.operations.jax_answers import is_ambiguous
 from harness.worker.operations.jax_device import Device
-from harness.worker.operations.jax_graph import Graph, Step, Value, group_of, needed_for
-from harness.worker.operations.jax_jitter import jittered, rounds
+from harness.worker.operations.jax_graph import Graph, JaxStep, Value, group_of, needed_for
 from harness.worker.operations.jax_numpy import rearranged
 
-Arrays = dict[Value, np.ndarray]
+_Known = dict[Value, np.ndarray]
 
 # A float is suspect once it is off by this many units of the coarsest rounding on its way, and by this share.
 _SUSPECT_UNITS, _SUSPECT_SHARE = 16, 1e-3
@@ -37,6 +36,8 @@ _JITTER_MULTIPLE = 8
 _MOST_TRIALS = 80
 # Rounding grows in a larger group, so that the rule for one operation does not hold for it.
 MOST_STEPS = 32
+# The error of these is in proportion to their terms, however small an element of the result comes out.
+_SUMS = {"reduce_sum", "reduce_window_sum", "cumsum", "scatter-add", "fft", "triangular_solve", *jax_rules.PRODUCTS}
 
 
 class FusionSearch:
@@ -61,7 +62,7 @@ class FusionSearch:
         group = self._smallest(group, values)
         return group, [values[value] for value in group.inputs]
 
-    def _smallest(self, group: Graph, values: Arrays) -> Graph:
+    def _smallest(self, group: Graph, values: _Known) -> Graph:
         """Drop ever shorter runs of steps, the last ones first, for as long as the rest fails."""
         trials, length = 0, max(len(group.steps) // 2, 1)
         while length:
@@ -74,7 +75,7 @@ class FusionSearch:
             length = 1 if length == 1 and len(group.steps) < before else length // 2
         return group
 
-    def _fails(self, group: Graph, values: Arrays) -> bool:
+    def _fails(self, group: Graph, values: _Known) -> bool:
         arguments = [values[value] for value in group.inputs]
         together = self._device.run_together(group, arguments)
         return bool(self._wrong(group, arguments, together, [values[value] for value in group.outputs]))
@@ -109,29 +110,40 @@ class FusionSearch:
             found.update(dict.fromkeys(step.outputs, max([self._rounding(step), *inherited])))
         return found
 
-    def _rounding(self, step: Step) -> float:
-        if not rounds(step):
+    def _rounding(self, step: JaxStep) -> float:
+        if not jax_rules.rounds(step) or rearranged(step):
             return 0.0
-        tf32 = self._on_gpu and (rules.may_use_tf32(step) or step.name in rules.LOOPS_AND_BRANCHES)
-        return max(rules.epsilon_of(step), rules.asked_rounding(step), TF32_EPSILON if tf32 else 0.0)
+        tf32 = self._on_gpu and (jax_rules.may_use_tf32(step) or step.name in jax_rules.LOOPS_AND_BRANCHES)
+        return max(jax_rules.epsilon_of(step), jax_rules.asked_rounding(step), TF32_EPSILON if tf32 else 0.0)
 
-    def _by_steps(self, graph: Graph, arguments: Sequence[Any], seed: int = 0, sign: int = 0) -> Arrays:
+    def _by_steps(self, graph: Graph, arguments: Sequence[Any], seed: int = 0, sign: int = 0) -> _Known:
         values = {value: np.asarray(array) for value, array in graph.start(arguments).items()}
         stream = np.random.default_rng(seed)
         for step in graph.steps:
             results = [np.asarray(r) for r in self._device.advance(step, [values[value] for value in step.inputs])]
             if sign and (size := self._rounding(step)):
                 size *= _FINE_JITTER_UNITS if size <= EPSILON["float32"] else 1
-                results = [jittered(step, result, sign * size, stream) for result in results]
+                results = [_jittered(step, result, sign * size, stream) for result in results]
             values.update(zip(step.outputs, results))
         return values
 
 
-def _is_plain(step: Step) -> bool:
-    return bool(rearranged(step)) or (rules.has_reference(step) and not is_ambiguous(step))
+def _jittered(step: JaxStep, result: np.ndarray, size: float, stream: np.random.Generator) -> np.ndarray:
+    if not is_inexact(result) or not result.size:
+        return result
+    values = widen(result)
+    with np.errstate(all="ignore"):
+        scale = np.where(np.isfinite(values), np.abs(values), 0)
+        if step.name in _SUMS | jax_rules.LOOPS_AND_BRANCHES:
+            scale = np.maximum(scale, scale.mean())
+        return narrow(np.asarray(values + size * scale * stream.uniform(-1, 1, values.shape)), dtype_name(result))
 
 
-def _closed(steps: list[Step], wanted: list[Value]) -> Graph:
+def _is_plain(step: JaxStep) -> bool:
+    return bool(rearranged(step)) or (jax_rules.has_reference(step) and not is_ambiguous(step))
+
+
+def _closed(steps: list[JaxStep], wanted: list[Value]) -> Graph:
     """Its results are the wanted ones, and those of the steps that no other step reads."""
     kept, read = set(wanted), {value for step in steps for value in step.inputs}
     outputs = [value for step in steps for value in step.outputs if value in kept or read.isdisjoint(step.outputs)]

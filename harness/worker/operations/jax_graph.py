@@ -13,9 +13,18 @@ import numpy as np
 
 from harness.worker.backends.jax_modules import is_key
 
+
+def names_in(text: str) -> set[str]:
+    return set(text.split())
+
+
 # Primitives that only call the jaxpr in one of their parameters.
-_CALLS = {"jit", "pjit", "closed_call", "core_call", "eval_jaxpr", "checkpoint", "remat", "remat2", "composite"}
-_CALLS |= {"custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr"}
+_CALLS = names_in(
+    """
+    jit pjit closed_call core_call eval_jaxpr checkpoint remat remat2 composite custom_jvp_call custom_vjp_call
+    custom_vjp_call_jaxpr
+    """
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +56,7 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class JaxStep:
     equation: Any
     inputs: list[Value]
     outputs: list[Value]
@@ -84,7 +93,7 @@ class Step:
 @dataclass(frozen=True, eq=False)
 class Graph:
     inputs: list[Value]
-    steps: list[Step]
+    steps: list[JaxStep]
     outputs: list[Value]
     constants: dict[Value, Any] = field(init=False)
 
@@ -98,19 +107,19 @@ class Graph:
 
 def graph_of(jaxpr: Any) -> Graph:
     inputs = [Value(variable.aval) for variable in jaxpr_of(jaxpr).invars]
-    steps: list[Step] = []
+    steps: list[JaxStep] = []
     outputs = _flatten(jaxpr, inputs, Origin(), steps)
     return Graph(inputs, needed_for(outputs, steps), outputs)
 
 
-def group_of(steps: list[Step], outputs: list[Value]) -> Graph:
+def group_of(steps: list[JaxStep], outputs: list[Value]) -> Graph:
     """These steps by themselves. What they read from other steps becomes an input."""
     made = {value for step in steps for value in step.outputs}
     read = (value for step in steps for value in step.inputs if value not in made and not value.is_literal)
     return Graph(list(dict.fromkeys(read)), steps, outputs)
 
 
-def needed_for(outputs: Iterable[Value], steps: list[Step]) -> list[Step]:
+def needed_for(outputs: Iterable[Value], steps: list[JaxStep]) -> list[JaxStep]:
     live, kept = set(outputs), []
     for step in reversed(steps):
         if live.intersection(step.outputs):
@@ -127,7 +136,7 @@ def jaxpr_of(closed: Any) -> Any:
     return getattr(closed, "jaxpr", closed)
 
 
-def jaxprs_in(step: Step) -> list[Any]:
+def jaxprs_in(step: JaxStep) -> list[Any]:
     options = (option if isinstance(option, tuple) else (option,) for option in step.params.values())
     return [part for parts in options for part in parts if is_jaxpr(part)]
 
@@ -142,7 +151,7 @@ def held(value: Any, aval: Any) -> Any:
     return bare(value) if isinstance(value, jax.Array) else np.asarray(value, aval.dtype)
 
 
-def _flatten(closed: Any, arguments: Sequence[Value], outer: Origin, steps: list[Step]) -> list[Value]:
+def _flatten(closed: Any, arguments: Sequence[Value], outer: Origin, steps: list[JaxStep]) -> list[Value]:
     jaxpr = jaxpr_of(closed)
     values = dict(zip(jaxpr.invars, arguments))
     for variable, constant in zip(jaxpr.constvars, getattr(closed, "consts", ())):
@@ -154,7 +163,7 @@ def _flatten(closed: Any, arguments: Sequence[Value], outer: Origin, steps: list
     for equation in jaxpr.eqns:
         source, inputs = equation.source_info, [read(atom) for atom in equation.invars]
         origin = Origin(str(source.name_stack), (source.traceback,)).inside(outer)
-        step = Step(equation, inputs, [Value(variable.aval) for variable in equation.outvars], origin)
+        step = JaxStep(equation, inputs, [Value(variable.aval) for variable in equation.outvars], origin)
         if called := _called_by(step):
             outputs = _flatten(*called, origin, steps)
         elif step.name == "convert_element_type" and step.dtypes[0] == step.dtypes[1]:
@@ -166,7 +175,7 @@ def _flatten(closed: Any, arguments: Sequence[Value], outer: Origin, steps: list
     return [read(atom) for atom in jaxpr.outvars]
 
 
-def _called_by(step: Step) -> tuple[Any, list[Value]] | None:
+def _called_by(step: JaxStep) -> tuple[Any, list[Value]] | None:
     """The jaxpr that the step stands for, and its arguments."""
     inner, inputs = jaxprs_in(step), step.inputs
     if step.name == "custom_linear_solve":

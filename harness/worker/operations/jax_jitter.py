@@ -1,37 +1,87 @@
-"""Moves the results of steps as another device's rounding might."""
+"""Moves each primitive's result on the CPU as another device's healthy rounding might. A loop counts as one."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from typing import Any
+
+import jax
 import numpy as np
 
-from harness.comparison.dtypes import dtype_name, is_inexact, narrow, widen
-from harness.worker.operations import jax_rules as rules
-from harness.worker.operations.jax_graph import Step
+from harness.comparison.dtypes import EPSILON, dtype_name, is_inexact, narrow, widen
+from harness.worker.backend import Program
+from harness.worker.backends.jax_modules import is_key
+from harness.worker.numbers import nudged
+from harness.worker.operations.jax_device import Device
+from harness.worker.operations.jax_graph import Graph, JaxStep, graph_of, held
+from harness.worker.operations.jax_hook import Computation, can_intercept, intercepting, unguarded
 from harness.worker.operations.jax_numpy import rearranged
-
-# They copy, choose or compare elements. Code relies on that being exact, as in `x == x.max()`.
-_EXACT = {"transpose", "rev", "slice", "dynamic_slice", "dynamic_update_slice", "gather", "scatter", "pad", "iota"}
-_EXACT |= {"concatenate", "split", "stack", "unstack", "tile", "reshape", "broadcast_in_dim", "select_n", "sort"}
-_EXACT |= {"max", "min", "clamp", "reduce_max", "reduce_min", "reduce_window_max", "reduce_window_min", "top_k"}
-_EXACT |= {"cummax", "cummin", "argmax", "argmin", "eq", "ne", "lt", "le", "gt", "ge", "lt_to", "le_to", "is_finite"}
-_EXACT |= {"neg", "abs", "sign", "floor", "ceil", "round", "real", "imag", "conj", "complex", "bitcast_convert_type"}
-# The error of these is in proportion to their terms, however small an element of the result comes out.
-_SUMS = {"reduce_sum", "reduce_window_sum", "cumsum", "scatter-add", "fft", "triangular_solve"}
-_SUMS |= rules.PRODUCTS | rules.LOOPS_AND_BRANCHES
+from harness.worker.operations.jax_rules import rounds
 
 
-def rounds(step: Step) -> bool:
-    if step.name == "convert_element_type" and step.dtypes[0] == np.bool_:
-        return False
-    return step.name not in _EXACT and not rearranged(step) and rules.epsilon_of(step) > 0
+@contextmanager
+def jittering(program: Program) -> Iterator[Program]:
+    if not can_intercept():
+        raise LookupError(f"the results of operations cannot be moved in jax {jax.__version__}")
+    device, graphs = _kept_for(program.job.scratch)
+
+    def run(computation: Computation) -> Sequence[Any]:
+        with unguarded():
+            arguments = computation.lasting_arguments()
+        results = computation.run()
+        # What cannot be run by steps stays as it is, which excuses nothing.
+        with suppress(Exception), unguarded():
+            return _by_steps(graphs(computation.jaxpr), arguments, results, device, program.job.nudge_seed)
+        return results
+
+    with intercepting(run):
+        yield program
 
 
-def jittered(step: Step, result: np.ndarray, size: float, stream: np.random.Generator) -> np.ndarray:
+@lru_cache(maxsize=1)
+def _kept_for(scratch: str) -> tuple[Device, Callable[[Any], Graph]]:
+    """One comparison asks for several seeds, which share what was compiled."""
+    return Device(jax.devices("cpu")[0]), cache(graph_of)
+
+
+def _by_steps(graph: Graph, arguments: Sequence[Any], plain: Sequence[Any], device: Device, seed: int) -> Sequence[Any]:
+    if any(step.equation.effects for step in graph.steps) or not any(map(rounds, graph.steps)):
+        return plain
+    values = graph.start(held(argument, value.aval) for argument, value in zip(arguments, graph.inputs))
+    for step in graph.steps:
+        inputs = [np.asarray(values[value]) for value in step.inputs]
+        is_all = len(graph.steps) == 1 and step.outputs == graph.outputs
+        results = plain if is_all else device.advance(step, inputs)
+        if rounds(step) and not rearranged(step):
+            results = [_moved(_in_plain_order(step, inputs, np.asarray(result)), inputs, seed) for result in results]
+        values.update(zip(step.outputs, results))
+    # An uploaded array has no weak type, and would promote others differently.
+    return [
+        own if own.weak_type or is_key(own) else jax.device_put(np.asarray(values[value]))
+        for value, own in zip(graph.outputs, plain)
+    ]
+
+
+def _in_plain_order(step: JaxStep, inputs: list[np.ndarray], result: np.ndarray) -> np.ndarray:
+    """Sums in 16 bits stay as they are: no device adds them one by one."""
+    if step.name != "reduce_sum" or result.dtype.kind not in "fc" or result.itemsize < 4 or not inputs[0].size:
+        return result
+    axes = step.params["axes"]
+    terms = np.moveaxis(inputs[0], axes, range(len(axes))).reshape(-1, result.size)
+    return np.reshape(np.cumsum(terms, axis=0)[-1], result.shape)
+
+
+@np.errstate(all="ignore")
+def _moved(result: np.ndarray, inputs: list[np.ndarray], seed: int) -> np.ndarray:
+    """Equal numbers move alike, so what the code computes twice stays equal."""
     if not is_inexact(result) or not result.size:
         return result
-    values = widen(result)
-    with np.errstate(all="ignore"):
-        scale = np.where(np.isfinite(values), np.abs(values), 0)
-        if step.name in _SUMS:
-            scale = np.maximum(scale, scale.mean())
-        return narrow(np.asarray(values + size * scale * stream.uniform(-1, 1, values.shape)), dtype_name(result))
+    dtype, values = dtype_name(result), widen(result)
+    # A whole number is likely to be exact, and so is one that was only handed on.
+    exact = (values == np.rint(values)) & (np.abs(values) <= 2 / EPSILON[dtype])
+    for array in inputs:
+        if array.shape == result.shape and is_inexact(array):
+            exact |= widen(array) == values
+    return narrow(np.where(exact, values, widen(nudged(result, EPSILON[dtype], seed, dtype))), dtype)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.worker.operations.jax_graph import Step, jaxpr_of
+from harness.worker.operations.jax_graph import JaxStep, jaxpr_of
 
 # Runs a jaxpr on arguments.
 Body = Callable[[Any, Sequence[Any]], Sequence[Any]]
@@ -16,7 +16,7 @@ Body = Callable[[Any, Sequence[Any]], Sequence[Any]]
 _MOST_PASSES = 32
 
 
-def replay(step: Step, arguments: Sequence[Any], run: Body) -> None:
+def replay(step: JaxStep, arguments: Sequence[Any], run: Body) -> None:
     if step.name == "cond":
         branches = step.params["branches"]
         run(branches[int(np.clip(np.asarray(arguments[0]), 0, len(branches) - 1))], arguments[1:])
@@ -38,7 +38,7 @@ def _replay_while(params: dict[str, Any], arguments: list[Any], run: Body) -> No
             return
 
 
-def _replay_scan(step: Step, arguments: list[Any], run: Body) -> None:
+def _replay_scan(step: JaxStep, arguments: list[Any], run: Body) -> None:
     """Releases differ in how the parameters count the arguments. Those that are scanned have one more axis."""
     body = step.params["jaxpr"]
     inner = jaxpr_of(body)

@@ -9,13 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from harness.worker.backends.jax_modules import is_key
-from harness.worker.operations.jax_graph import Step
+from harness.worker.operations.jax_graph import JaxStep, names_in
 
 Function = Optional[Callable[..., list[Any]]]
 
 # These hand their inputs on. Keys are held as their bits, so that wrapping them changes nothing either.
-UNCHANGING = {"copy", "copy_p", "device_put", "name", "optimization_barrier", "sharding_constraint", "stop_gradient"}
-UNCHANGING |= {"random_wrap", "random_unwrap", "random_clone", "stage"}
+UNCHANGING = names_in(
+    """
+    copy copy_p device_put name optimization_barrier sharding_constraint stop_gradient random_wrap random_unwrap
+    random_clone stage
+    """
+)
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
     "add": np.add,
@@ -43,7 +47,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 }
 
 
-def rearranged(step: Step) -> Function:
+def rearranged(step: JaxStep) -> Function:
     """For a step that computes nothing: it hands its input on, or gives it another shape."""
     if step.name in UNCHANGING:
         return lambda *arrays: list(arrays)
@@ -61,7 +65,7 @@ def rearranged(step: Step) -> Function:
     return lambda array: [np.broadcast_to(np.asarray(array).reshape(aligned), shape).copy()]
 
 
-def in_numpy(step: Step) -> Function:
+def in_numpy(step: JaxStep) -> Function:
     """The step on inputs that are widened to float64."""
     name, params = step.name, step.params
     if move := rearranged(step):

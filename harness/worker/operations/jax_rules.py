@@ -14,7 +14,7 @@ import numpy as np
 from harness.comparison.dtypes import EPSILON
 from harness.comparison.tf32 import TF32_EPSILON
 from harness.worker.backends.jax_modules import is_key
-from harness.worker.operations.jax_graph import Step, jaxprs_in
+from harness.worker.operations.jax_graph import JaxStep, jaxprs_in, names_in
 
 PRODUCTS = {"dot_general", "conv_general_dilated", "ragged_dot", "ragged_dot_general"}
 LOOPS_AND_BRANCHES = {"scan", "while", "cond"}
@@ -26,16 +26,32 @@ UNDEFINED = {"platform_index", "empty", "empty2"}
 _PUBLIC_HOMES = ("jax.lax", "jax.lax.linalg", "jax.extend.core.primitives")
 _PRIVATE_HOMES = ("jax._src.lax.", "jax._src.prng", "jax._src.random", "jax.experimental.sparse.bc")
 # A device may choose their algorithm or the form of their result. Rounding decides what `random_gamma` rejects.
-_NO_REFERENCE = {"rng_bit_generator", "rng_uniform", "random_gamma", "approx_top_k", "select_and_gather_add"}
-_NO_REFERENCE |= {"schur", "hessenberg", "tridiagonal", "geqp3", "symmetric_product", "select_and_scatter"}
+_NO_REFERENCE = names_in(
+    """
+    rng_bit_generator rng_uniform random_gamma approx_top_k select_and_gather_add schur hessenberg tridiagonal geqp3
+    symmetric_product select_and_scatter
+    """
+)
 # They read the bits of a float, so float64 would be another operation.
 _BIT_TRICKS = {"bitcast_convert_type", "nextafter", "reduce_precision"}
+# They copy, choose or compare elements. Code relies on that being exact, as in `x == x.max()`.
+_EXACT = names_in(
+    """
+    transpose rev slice dynamic_slice dynamic_update_slice gather scatter pad iota concatenate split stack unstack
+    tile reshape broadcast_in_dim select_n sort max min clamp reduce_max reduce_min reduce_window_max
+    reduce_window_min top_k cummax cummin argmax argmin eq ne lt le gt ge lt_to le_to is_finite neg abs sign floor
+    ceil round real imag conj complex bitcast_convert_type
+    """
+)
 # XLA may round each partial result of these to the operands' type.
-_ACCUMULATING = {"reduce_sum", "reduce_prod", "reduce", "reduce_window", "reduce_window_sum"}
-_ACCUMULATING |= {"cumsum", "cumprod", "cumlogsumexp", "select_and_scatter_add"}
-# In units of rounding. XLA sums in a tree with runs of some hundred terms, whose errors add up as a random walk.
+_ACCUMULATING = names_in(
+    """
+    reduce_sum reduce_prod reduce reduce_window reduce_window_sum cumsum cumprod cumlogsumexp select_and_scatter_add
+    """
+)
+# In units of rounding. In a tree of sums, the errors of each run of terms add up as a random walk.
 _TREE_SUM_UNITS = 4
-# In units of rounding for each row: the bound that LAPACK's own tests put on a residual, with a margin for Jacobi's.
+# In units of rounding for each row: the residual of a stable decomposition grows with the matrix's size.
 _UNITS_PER_ROW, _FEWEST_ROWS = 64, 8
 # Beyond this, a nudge would be no small change.
 _COARSEST_ROUNDING = 0.25
@@ -57,7 +73,7 @@ def _homes(with_sparse: bool) -> dict[Any, tuple[str, str]]:
     return homes
 
 
-def has_reference(step: Step) -> bool:
+def has_reference(step: JaxStep) -> bool:
     if step.name in _NO_REFERENCE | UNDEFINED or step.equation.effects or not home_of(step.equation.primitive):
         return False
     if jaxprs_in(step) and not step.name.startswith(("scatter", "reduce")):
@@ -74,21 +90,27 @@ def _is_comparable(aval: Any) -> bool:
     return aval.dtype.name in EPSILON or aval.dtype.kind in "biu"
 
 
-def widens(step: Step) -> bool:
+def widens(step: JaxStep) -> bool:
     """Whether the step has a float64 form that differs from it."""
     return step.name not in _BIT_TRICKS and epsilon_of(step) > 0
 
 
-def epsilon_of(step: Step) -> float:
+def epsilon_of(step: JaxStep) -> float:
     """The rounding of its coarsest type. Zero if it has no floats."""
     return max((EPSILON.get(getattr(dtype, "name", ""), 0.0) for dtype in step.dtypes), default=0.0)
 
 
-def names_algorithm(step: Step) -> bool:
+def rounds(step: JaxStep) -> bool:
+    if step.name == "convert_element_type" and step.dtypes[0] == np.bool_:
+        return False
+    return step.name not in _EXACT and epsilon_of(step) > 0
+
+
+def names_algorithm(step: JaxStep) -> bool:
     return not isinstance(step.params.get("precision"), (tuple, jax.lax.Precision, type(None)))
 
 
-def may_use_tf32(step: Step) -> bool:
+def may_use_tf32(step: JaxStep) -> bool:
     if step.name not in PRODUCTS or names_algorithm(step):
         return False
     precision = step.params.get("precision")
@@ -96,7 +118,7 @@ def may_use_tf32(step: Step) -> bool:
     return not highest and any(dtype.name in ("float32", "complex64") for dtype in step.dtypes)
 
 
-def asked_rounding(step: Step) -> float:
+def asked_rounding(step: JaxStep) -> float:
     """The rounding of the algorithm that a product names, such as BF16_BF16_F32."""
     if step.name not in PRODUCTS or not names_algorithm(step):
         return 0.0
@@ -106,7 +128,7 @@ def asked_rounding(step: Step) -> float:
     return 0.0 if name.startswith(("F32", "F64")) else _COARSEST_ROUNDING if "F8" in name else EPSILON["bfloat16"]
 
 
-def gathered_rounding(step: Step, inputs: list[np.ndarray]) -> float:
+def gathered_rounding(step: JaxStep, inputs: list[np.ndarray]) -> float:
     """What a step that rounds many times on the way may add up to. Zero for any other."""
     epsilon = epsilon_of(step)
     if step.name in DECOMPOSITIONS:

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from harness.comparison.dtypes import widen
-from harness.worker.operations import jax_rules as rules
+from harness.worker.operations import jax_rules
 from harness.worker.operations.checker import Checker
 from harness.worker.operations.jax_calls import Calls
 from harness.worker.operations.jax_code import step_in_words
 from harness.worker.operations.jax_device import Mode
 from harness.worker.operations.jax_fusion import MOST_STEPS, FusionSearch
-from harness.worker.operations.jax_graph import Graph, Origin, Step, Value, graph_of, jaxprs_in
+from harness.worker.operations.jax_graph import Graph, JaxStep, Origin, Value, graph_of, jaxprs_in
 from harness.worker.operations.jax_loops import replay
 from harness.worker.operations.jax_numpy import UNCHANGING, in_numpy, rearranged
 
@@ -80,8 +80,8 @@ class Walker:
             if not (rearranged(step) or step.equation.effects or self._is_late()):
                 with suppress(Exception):  # it is raised again in its turn
                     self._device.prepare(step)
-                    if self._checker.only in (None, step.name) and rules.has_reference(step) and not in_numpy(step):
-                        self._calls.cpu.prepare(step, Mode(float64=rules.widens(step)))
+                    if self._checker.only in (None, step.name) and jax_rules.has_reference(step) and not in_numpy(step):
+                        self._calls.cpu.prepare(step, Mode(float64=jax_rules.widens(step)))
 
     def _walk(self, graph: Graph, arguments: Sequence[Any], outer: Origin) -> dict[Value, Any]:
         values = graph.start(arguments)
@@ -104,27 +104,31 @@ class Walker:
                     values.pop(value, None)
         return values
 
-    def _look_at(self, step: Step, arguments: list[Any], results: list[Any] | None, outer: Origin) -> None:
+    def _look_at(self, step: JaxStep, arguments: list[Any], results: list[Any] | None, outer: Origin) -> None:
         origin, size = step.origin.inside(outer), sum(math.prod(a.shape) for a in (*arguments, *(results or ())))
-        if step.name in UNCHANGING or step.name in rules.UNDEFINED:
+        if step.name in UNCHANGING or step.name in jax_rules.UNDEFINED:
             return
-        if step.name in rules.LOOPS_AND_BRANCHES:
+        if step.name in jax_rules.LOOPS_AND_BRANCHES:
             replay(step, arguments, lambda jaxpr, values: self._pass_through(jaxpr, values, origin))
-        elif results is None or not rules.has_reference(step):
+        elif results is None or not jax_rules.has_reference(step):
             self._checker.skip(step.name)
         elif self._checker.wants(step.name, step.identity, size):
             self._check(step, arguments, results, origin)
 
-    def _check(self, step: Step, arguments: list[Any], results: list[Any], origin: Origin) -> None:
+    def _check(self, step: JaxStep, arguments: list[Any], results: list[Any], origin: Origin) -> None:
         checker = self._checker
         # What a decomposition makes of NaN is up to its library.
-        if step.name in rules.DECOMPOSITIONS and not np.isfinite(widen(np.asarray(arguments[0]))).all():
+        if step.name in jax_rules.DECOMPOSITIONS and not np.isfinite(widen(np.asarray(arguments[0]))).all():
             checker.skip(step.name)
             return
         call = self._calls.of_step(step, origin, arguments, results)
         # The wider allowance only where it is needed, since it sets the resolution of a pass.
-        if (gathered := rules.gathered_rounding(step, call.inputs)) and not checker.agrees(call):
-            call = replace(call, rounding=gathered)
+        gathered = jax_rules.gathered_rounding(step, call.inputs)
+        for rounding in (gathered / 4, gathered / 2, gathered):
+            if rounding > jax_rules.epsilon_of(step):
+                if checker.agrees(call):
+                    break
+                call = replace(call, rounding=rounding)
         checker.check(call)
 
     def _pass_through(self, jaxpr: Any, arguments: Sequence[Any], origin: Origin) -> Sequence[Any]:
@@ -150,10 +154,10 @@ class Walker:
         elif found and not self._checker.agrees(call := self._calls.of_group(found[0], outer, found[1])):
             self._checker.check(call)
 
-    def _refused(self, error: Exception, graph: Graph, outer: Origin) -> tuple[Step, Origin] | None:
+    def _refused(self, error: Exception, graph: Graph, outer: Origin) -> tuple[JaxStep, Origin] | None:
         """A step that does not compile. It may be in a branch that is never taken."""
         for step in graph.steps:
-            if step.name in rules.LOOPS_AND_BRANCHES:
+            if step.name in jax_rules.LOOPS_AND_BRANCHES:
                 for jaxpr in jaxprs_in(step):
                     if found := self._refused(error, self.graph(jaxpr), step.origin.inside(outer)):
                         return found
@@ -167,7 +171,7 @@ class Walker:
 
     def _failing(
         self, error: Exception, graph: Graph, arguments: Sequence[Any], outer: Origin
-    ) -> tuple[Step, Origin] | None:
+    ) -> tuple[JaxStep, Origin] | None:
         if not self._device.works():
             return None
         values = graph.start(arguments)
@@ -177,7 +181,7 @@ class Walker:
             try:
                 values.update(zip(step.outputs, self._device.advance(step, [values[v] for v in step.inputs])))
             except Exception as own:
-                return (step, outer) if _is_same(own, error) and step.name not in rules.LOOPS_AND_BRANCHES else None
+                return (step, outer) if _is_same(own, error) and step.name not in jax_rules.LOOPS_AND_BRANCHES else None
         return None
 
     def _is_late(self) -> bool:
@@ -185,7 +189,7 @@ class Walker:
 
 
 def _is_one_primitive(graph: Graph) -> bool:
-    return len(graph.steps) == 1 and graph.steps[0].name not in rules.LOOPS_AND_BRANCHES
+    return len(graph.steps) == 1 and graph.steps[0].name not in jax_rules.LOOPS_AND_BRANCHES
 
 
 def _is_same(one: Exception, other: Exception) -> bool:
