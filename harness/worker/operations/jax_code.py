@@ -36,7 +36,7 @@ def step_in_words(step: JaxStep) -> str:
 
 def _option_in_words(option: Any) -> str:
     if isinstance(option, tuple):
-        return f"({', '.join(map(_option_in_words, option))})"
+        return f"[{', '.join(map(_option_in_words, option))}]"
     return "jaxpr" if is_jaxpr(option) else option.name if isinstance(option, enum.Enum) else str(option)
 
 
