@@ -37,7 +37,9 @@ class Code(Enum):
     SIGNS = "only signs differ, as they may in a decomposition's vectors; their product does not depend on them"
     TIES = "ties or pivots were chosen otherwise, which is as right, so what depends on the choice is unchecked"
     UPDATE = "the weights agree nearly to rounding, but the step that changed them is wrong, wholly or in part"
-    SAME_DRAWS = "each device draws other random numbers, so it was compared with dropout off and other draws made equal"
+    SAME_DRAWS = (
+        "each device draws other random numbers, so it was compared with dropout off and other draws made equal"
+    )
     # What was compared.
     NO_REFERENCE = "there is no CPU form, so it was only required to run cleanly"
     NO_EAGER = "it runs only when compiled; eager gave {}"

@@ -223,7 +223,7 @@ def test_compiled_is_held_against_eager(judge, library, options, code):
 
 @pytest.mark.parametrize(
     ("seeding", "fault", "verdict"),
-    [("ord(target.role[0])", 1, "pass"), ("0", 1, "pass"), ("0", 1.2, "fail")],
+    [("ord(target.role[0])", 1, "pass"), ("ord(target.role[0])", 1.2, "fail"), ("0", 1, "pass"), ("0", 1.2, "fail")],
 )
 def test_dropout_is_blamed_only_where_it_drew_other_numbers(judge, seeding, fault, verdict):
     code = f"""

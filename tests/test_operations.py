@@ -98,6 +98,19 @@ def test_an_integer_may_fall_on_either_side_of_a_step_that_is_within_rounding():
     assert not judged(bins, [values], np.array([7, 3, 3])).ok
 
 
+def test_a_solution_may_have_noise_where_it_is_zero():
+    square = normal(8, 8) + 4 * np.eye(8, dtype="f4")
+    noisy = (np.eye(8) + normal(8, 8) * 1e-7).astype("f4")
+    assert judged(lambda matrix: np.linalg.solve(matrix, matrix), [square], noisy).ok
+    assert not judged(lambda matrix: np.linalg.solve(matrix, matrix), [square], noisy + np.float32(1e-3)).ok
+
+
+def test_a_long_sum_of_like_terms_may_drift_but_not_by_a_thousandth():
+    values = np.full(100_000, 0.1, "f4")
+    assert judged(np.sum, [values], np.cumsum(values)[-1], longest_sum=values.size).ok
+    assert not judged(np.sum, [values], np.float32(10010), longest_sum=values.size).ok
+
+
 def test_a_nan_is_a_symptom_of_its_own():
     comparison = judged(np.exp, [normal(4)], np.exp(normal(4)) * np.float32([1, 1, np.nan, 1]))
     assert (comparison.symptom, comparison.findings[0].error) == ("nonfinite", None)

@@ -11,4 +11,5 @@ code: |
       return xp.linalg.cholesky(a)
 expect:
   mode: wrong_result
-  component: unknown
+  component: cusolver
+  operation: cupy.linalg.cholesky

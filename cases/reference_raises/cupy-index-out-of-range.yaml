@@ -12,4 +12,5 @@ code: |
       return x[ids]
 expect:
   mode: wrong_result
-  component: unknown
+  component: array
+  operation: cupy.ndarray.__getitem__

@@ -12,4 +12,5 @@ code: |
       return xp.linalg.inv(a)
 expect:
   mode: wrong_result
-  component: unknown
+  component: cusolver
+  operation: cupy.linalg.inv

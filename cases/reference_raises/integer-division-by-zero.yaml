@@ -13,4 +13,5 @@ code: |
       return totals // counts
 expect:
   mode: wrong_result
-  component: unknown
+  component: array
+  operation: aten.floor_divide

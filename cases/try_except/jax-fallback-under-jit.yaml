@@ -14,7 +14,8 @@ code: |
           return 2 * x
 expect:
   mode: wrong_result
-  component: unknown
+  component: xla
+  operation: jax.jit
   phase: gradient
   diffs: [grad.x]
   device: any

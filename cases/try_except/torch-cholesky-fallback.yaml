@@ -18,7 +18,7 @@ code: |
 expect:
   # PyTorch 2.11 drops the check too, and returns the unfinished factor: NaN on the GPU.
   - mode: wrong_result
-    component: unknown
+    operation: torch.compile
     phase: forward
     diffs: [output]
     device: any

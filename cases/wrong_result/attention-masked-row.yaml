@@ -18,5 +18,6 @@ code: |
       return F.scaled_dot_product_attention(q, k, v, attn_mask=mask)
 expect:
   mode: wrong_result
-  component: unknown
+  component: array
+  operation: aten._scaled_dot_product_efficient_attention
   diffs: [output, grad.*]

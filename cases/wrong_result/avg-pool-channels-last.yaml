@@ -15,6 +15,7 @@ code: |
       return F.avg_pool2d(x, 3, stride=2, padding=1)
 expect:
   mode: wrong_result
-  component: unknown
+  component: array
+  operation: aten.avg_pool2d_backward
   phase: gradient
   diffs: [grad.x]

@@ -13,6 +13,7 @@ code: |
       return x.to(torch.int32)
 expect:
   mode: wrong_result
-  component: unknown
+  component: array
+  operation: aten._to_copy
   phase: forward
   diffs: [output]

@@ -15,6 +15,7 @@ code: |
       return torch.fft.irfft(torch.complex(real, imaginary), n=8192)
 expect:
   mode: wrong_result
-  component: unknown
+  component: cufft
+  operation: aten._fft_c2r
   phase: forward
   diffs: [output]

@@ -15,6 +15,7 @@ code: |
       return torch.linalg.lstsq(a, b, rcond=1e-4).solution
 expect:
   mode: wrong_result
-  component: unknown
+  component: cusolver
+  operation: aten.linalg_lstsq
   phase: forward
   diffs: [output]

@@ -11,6 +11,7 @@ code: |
       return x.astype(xp.uint32)
 expect:
   mode: wrong_result
-  component: unknown
+  component: array
+  operation: cupy.ndarray.astype
   phase: forward
   diffs: [output]

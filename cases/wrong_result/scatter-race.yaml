@@ -11,7 +11,8 @@ code: |
       return values.new_zeros(8).scatter_(0, slots, values)
 expect:
   mode: wrong_result
-  component: unknown
+  component: array
+  operation: aten.scatter_
   phase: forward
   diffs: [output]
   flaky: true

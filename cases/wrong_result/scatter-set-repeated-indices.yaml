@@ -14,5 +14,6 @@ code: |
       return jnp.zeros(8, values.dtype).at[slots].set(values)
 expect:
   mode: wrong_result
-  component: unknown
+  component: xla
+  operation: scatter
   diffs: [output, grad.values]

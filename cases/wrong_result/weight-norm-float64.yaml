@@ -12,5 +12,7 @@ code: |
       return nn.utils.parametrizations.weight_norm(nn.Linear(16, 8, bias=False)).double()
 expect:
   mode: wrong_result
+  component: array
+  operation: aten._weight_norm_interface
   phase: forward
   diffs: [output, grad.*]

@@ -13,7 +13,7 @@ import numpy as np
 from harness.comparison.dtypes import EPSILON, dtype_name, is_inexact, narrow, widen
 from harness.comparison.finding import Comparison, Finding, Ruling, finding_of
 from harness.comparison.keys import Key, Results
-from harness.comparison.pair import RMS, Distance, Pair, rms_of
+from harness.comparison.pair import LARGEST, RMS, Distance, Pair, rms_of
 from harness.comparison.screen import first_look
 from harness.comparison.spool import elementwise
 from harness.comparison.subject import FLOAT64, PLAIN, TF32_OFF, Subject, Terms, Variation
@@ -26,8 +26,11 @@ _COARSE_MULTIPLE, _FLOAT32_MULTIPLE, _FLOAT64_MULTIPLE = 4, 256, 2**16
 # The last ones move equal elements apart, which shows the noise of a sum whose terms cancel in pairs.
 _NUDGES = [(1, 1, False), (1, -1, False), (2, 1, False), (3, 1, True), (4, 1, True), (5, 1, True)]
 _BEND_SHARE = 0.1
+# Added one by one, like terms round alike, and a sum drifts by about this share of a unit for each. No nudge shows
+# that. The limit is half of the smallest fault that must be caught.
+_DRIFT, _MOST_DRIFT = 1 / 16, 5e-4
 # Float64's own noise is this much smaller than float32's. An array that is larger than the other figure is a mask.
-_ZERO_SHARE, _MASK = 1e-6, 1e9
+_ZERO_SHARE, _MASK = 1e-6, 1e4
 
 
 def check_operation(reference: Subject, candidate: Subject, terms: Terms) -> Comparison:
@@ -64,6 +67,9 @@ def _settle(key: Key, pair: Pair, reference: Subject, floor: float, terms: Terms
     fine = _FLOAT32_MULTIPLE if pair.epsilon == EPSILON["float32"] else _FLOAT64_MULTIPLE
     multiple = _COARSE_MULTIPLE if pair.epsilon > EPSILON["float32"] else fine
     noise, unmatched = pair.rounding / 2, _misplaced(pair, pair.reference) if pair.misplaced else None
+    if pair.inexact and pair.scale[LARGEST] < _MASK:
+        # A solver's error follows its largest element, also where the truth is zero. Only a mask must not count so.
+        noise = np.maximum(noise, noise[0])
     if pair.inexact and pair.scale[RMS] < _ZERO_SHARE * pair.difference[RMS]:
         # No nudge moves what is zero for all inputs, as a lone element's normalisation is. Its noise follows them.
         sizes = (rms_of(array) for array in terms.start.values() if is_inexact(array))
@@ -81,6 +87,8 @@ def _settle(key: Key, pair: Pair, reference: Subject, floor: float, terms: Terms
             noise = np.maximum(noise, pair.distance(other, exact) * (1 if is_nudged else _COARSE_MULTIPLE / multiple))
         if agrees():
             break
+    if pair.inexact and not agrees():
+        noise = np.maximum(noise, min(terms.longest_sum * _DRIFT * pair.epsilon, _MOST_DRIFT) * pair.scale / multiple)
     allowance: Distance = multiple * noise
     finding = finding_of(key, pair, Ruling(agrees(), "referee", allowance if pair.inexact else None), exact)
     # A sum that cancels is known only to the rounding of its terms, so its resolution is relative to those.

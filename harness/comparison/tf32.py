@@ -75,7 +75,11 @@ def _excused(sides: Sides, strict: Comparison) -> list[Finding]:
     for key, pair in pairs.items():
         # Where the truth is zero, no move of the inputs shows TF32's noise. The CPU's result is then its own rounding
         # of the terms that cancel, which tells their size.
-        terms = np.maximum(pair.scale / max(pair.epsilon, EPSILON["float32"]), largest.beside(key)) if not checked[key] else pair.scale
+        terms = (
+            np.maximum(pair.scale / max(pair.epsilon, EPSILON["float32"]), largest.beside(key))
+            if not checked[key]
+            else pair.scale
+        )
         noise[key] = TF32_EPSILON / 4 * terms * pair.inexact
     granted = {key: 2 * pair.distance(without.get(key, pair.reference), pair.reference) for key, pair in pairs.items()}
 

@@ -42,7 +42,7 @@ def with_updates_checked(sides: Sides, comparison: Comparison) -> Comparison:
 
 
 @dataclass(frozen=True)
-class Step:
+class WeightStep:
     """One weight after its step on both sides, and before it."""
 
     key: Key
@@ -68,7 +68,7 @@ def _wrong_step(sides: Sides, key: Key) -> Finding | None:
     start = _start_of(key, expected, sides.terms.start)
     if start is None or start.shape != expected.shape or EPSILON[dtype_name(expected)] > EPSILON["float32"]:
         return None
-    step = Step(key, pair := Pair(expected, sides.actual[key]), start)
+    step = WeightStep(key, pair := Pair(expected, sides.actual[key]), start)
     steps = step.count(step.clear)
     least = max(_FEWEST, (_LEAST_SHARE_16_BIT if coarse else _LEAST_SHARE) * steps)
     if step.count(step.off, pair.candidate) < least:
@@ -88,7 +88,7 @@ def _wrong_step(sides: Sides, key: Key) -> Finding | None:
     return None
 
 
-def _still_missed(sides: Sides, step: Step, exact: np.ndarray, actual: np.ndarray) -> int:
+def _still_missed(sides: Sides, step: WeightStep, exact: np.ndarray, actual: np.ndarray) -> int:
     """How many of the missed steps the CPU repeats on inputs that are barely moved."""
     moved = sides.on_reference(Variation(units=2, seed=1)).get(step.key)
     if moved is None or not step.pair.fits(moved):
@@ -96,7 +96,7 @@ def _still_missed(sides: Sides, step: Step, exact: np.ndarray, actual: np.ndarra
     return step.count(lambda a, b, c, d, e: step.missed(a, b, c, d) & ~step.off(a, b, e), exact, actual, moved)
 
 
-def _comes_back(sides: Sides, step: Step, exact: np.ndarray, actual: np.ndarray, needed: float) -> bool:
+def _comes_back(sides: Sides, step: WeightStep, exact: np.ndarray, actual: np.ndarray, needed: float) -> bool:
     """Whether the same steps are wrong by the same factor on moved inputs. A flipped sign or a dead unit is not.
 
     Weights are moved too, by more than their step. The mean of two opposite moves leaves the step alone.

@@ -15,8 +15,8 @@ _PACKAGE = harness.__name__
 @dataclass(frozen=True, eq=False)
 class Module:
     lines: list[str]
-    # By each name that its top level binds: the statement that defines it, or the import from outside.
-    definitions: dict[str, ast.stmt]
+    # By each name that its top level binds: the statements that define it, or the import from outside.
+    definitions: dict[str, list[ast.stmt]]
     outside: dict[str, str]
     # By each name that it takes from one of our modules: that module, and the name there. None: the module itself.
     borrowed: dict[str, tuple[str, str | None]]
@@ -38,8 +38,10 @@ def assemble(wanted: tuple[tuple[str, str], ...]) -> tuple[list[str], str]:
             if name in module.outside:
                 imports.add(module.outside[name])
             elif name in module.definitions:
-                kept.setdefault(item[0], {})[statement := module.definitions[name]] = None
-                pending += [use for use in _uses(item[0], _parts(statement, attributes), attributes) if use not in seen]
+                for statement in module.definitions[name]:
+                    kept.setdefault(item[0], {})[statement] = None
+                    uses = _uses(item[0], _parts(statement, attributes), attributes)
+                    pending += [use for use in uses if use not in seen]
             elif name in module.borrowed and (source := module.borrowed[name])[1]:
                 pending.append((source[0], source[1]))
     taken: set[str] = set()
@@ -64,10 +66,10 @@ def _read(name: str) -> Module:
                 else:
                     module.borrowed[alias.name] = (inner, None) if _path(inner).exists() else (source, alias.name)
         else:
-            is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-            for_types = isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING"
-            assert is_docstring or for_types or _bound_by(statement), f"{name}:{statement.lineno} would be left out of scripts"
-            module.definitions.update(dict.fromkeys(_bound_by(statement), statement))
+            # A statement that binds nothing goes on making the first name in it, as `table.update(...)` does.
+            first = [node.id for node in ast.walk(statement) if isinstance(node, ast.Name)][:1]
+            for own in _bound_by(statement) or first:
+                module.definitions.setdefault(own, []).append(statement)
     return module
 
 
@@ -81,7 +83,9 @@ def _bound_by(statement: ast.stmt) -> list[str]:
     if isinstance(statement, ast.Try):
         parts = [*statement.body, *(part for handler in statement.handlers for part in handler.body)]
         return [name for part in parts for name in _bound_by(part)]
-    targets = getattr(statement, "targets", [statement.target] if isinstance(statement, ast.AnnAssign) else [])
+    targets = getattr(
+        statement, "targets", [statement.target] if isinstance(statement, ast.AnnAssign | ast.AugAssign) else []
+    )
     names = (node for target in targets for node in ast.walk(target) if isinstance(node, ast.Name))
     return [name.id for name in names if isinstance(name.ctx, ast.Store)]
 

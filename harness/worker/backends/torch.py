@@ -65,6 +65,8 @@ class TorchBackend(Backend):
         self.switches = SWITCHES
         self.conjugates = True
         self._seeded_state = 0
+        # While draws are made equal: the operators that have drawn.
+        self._drawing: list[str] | None = None
 
     def start(self, device: str, cache: str, cache_everything: bool) -> dict[str, str]:
         loaded = {"version": str(torch.__version__), "float32_matmul": torch.get_float32_matmul_precision()}
@@ -94,6 +96,8 @@ class TorchBackend(Backend):
             torch.cuda.manual_seed_all(seed)
 
     def random_draws(self, code: str) -> str:
+        if self._drawing == []:
+            return ""  # whatever the model has done to the generators
         draws = []
         if (state := _cpu_generator_state()) != self._seeded_state:
             draws.append(f"cpu {state}")
@@ -168,8 +172,11 @@ class TorchBackend(Backend):
 
     @contextmanager
     def with_same_draws(self, program: Program) -> Iterator[Program]:
-        with drawing_alike():
-            yield replace(program, job=replace(program.job, compile=None))
+        with drawing_alike() as self._drawing:
+            try:
+                yield replace(program, job=replace(program.job, compile=None))
+            finally:
+                self._drawing = None
 
     @contextmanager
     def with_jitter(self, program: Program) -> Iterator[Program]:

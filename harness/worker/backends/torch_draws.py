@@ -21,9 +21,11 @@ _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
 @contextmanager
-def drawing_alike() -> Iterator[None]:
-    with _WithoutDropout(), _DrawingOnCpu():
-        yield
+def drawing_alike() -> Iterator[list[str]]:
+    """Gives the list of the operators that draw all the same, as it grows."""
+    drawing = _DrawingOnCpu()
+    with _WithoutDropout(), drawing:
+        yield drawing.operators
 
 
 class _WithoutDropout(TorchFunctionMode):  # type: ignore[misc]
@@ -42,6 +44,10 @@ class _WithoutDropout(TorchFunctionMode):  # type: ignore[misc]
 class _DrawingOnCpu(TorchDispatchMode):  # type: ignore[misc]
     """In float32 and in plain order whatever is asked for, so that the float64 referee gets the same numbers too."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.operators: list[str] = []
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # skipping would import the whole compiler
@@ -49,7 +55,9 @@ class _DrawingOnCpu(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, function.name()
         fused = any(word in name for word in ("attention", "rnn", "dropout", "rrelu"))
-        if fused or torch.Tag.nondeterministic_seeded not in function.tags or "out" in kwargs:
+        seeded = torch.Tag.nondeterministic_seeded in function.tags
+        self.operators += [name] if seeded and (not fused or "rrelu" in name) else []
+        if fused or not seeded or "out" in kwargs:
             return function(*args, **kwargs)
         # The real call gives a result of the right type and layout, on the right device.
         with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from harness.comparison.check import check
-from harness.comparison.dtypes import Arrays, widen
+from harness.comparison.dtypes import EPSILON, Arrays, widen
 from harness.comparison.finding import Comparison
+from harness.comparison.keys import Results
 from harness.comparison.screen import repeats
 from harness.comparison.subject import FLOAT64, PLAIN, Terms, Variation
+from harness.comparison.tf32 import TF32_EPSILON
 from harness.worker.operations.call import Call, CallSubject, Place
 from harness.worker.operations.kernels import kernels_of
 
@@ -26,6 +28,7 @@ _MOST_FINDINGS = 5
 _MOST_CASE_BYTES = 32 << 20
 # Further calls on the same inputs, to tell a race from a steady fault.
 _REPEATS = 3
+_SUMS = re.compile(r"sum|mean|(scatter|index).add|bincount|add\.at")
 # The operators, in any of the libraries, that have more than one right answer.
 _AMBIGUOUS = {
     "signs": re.compile(r"(^|[._])(svd|eigh?|qr|geqrf)$"),
@@ -95,22 +98,30 @@ class Checker:
     def _compare(self, call: Call) -> tuple[Comparison, CallSubject, CallSubject]:
         reference = CallSubject(call.on_cpu, call.inputs)
         candidate = CallSubject(call.on_device, call.inputs, call.results)
+        sizes = (array.size for array in call.inputs)
         terms = Terms(
             accepted_rounding=call.rounding,
             tf32="allowed" if call.may_use_tf32 and self.on_gpu and not self.refuses_tf32 else "absent",
             start={f"x{index}": array for index, array in enumerate(call.inputs)},
             one_operation=True,
+            longest_sum=max(sizes, default=0) if _SUMS.search(call.operation) else 0,
             same_kernels=not self.on_gpu,
         )
         return check(reference, candidate, terms), reference, candidate
 
     def _finding(self, call: Call, comparison: Comparison, cpu: CallSubject, device: CallSubject) -> dict[str, Any]:
-        first = device.evaluate(PLAIN) or {}
-        kernels = kernels_of(lambda: device.evaluate(Variation(repeat=1))) if self.on_gpu else []
-        again = filter(None, (device.evaluate(Variation(repeat=1 + count)) for count in range(_REPEATS)))
-        varies = not all(repeats(first, results, call.rounding).ok for results in again)
-        exact, twin = cpu.evaluate(FLOAT64), device.evaluate(FLOAT64)
         wrong = comparison.wrong
+
+        def differing(subject: CallSubject, variation: Variation) -> Results:
+            """The others may be buffers that are partly unwritten."""
+            results = subject.evaluate(variation) or {}
+            return {finding.key: results[finding.key] for finding in wrong if finding.key in results}
+
+        kernels = kernels_of(lambda: device.evaluate(Variation(repeat=1))) if self.on_gpu else []
+        again = filter(None, (differing(device, Variation(repeat=1 + count)) for count in range(_REPEATS)))
+        rounding = max(call.rounding, TF32_EPSILON * call.may_use_tf32)
+        varies = not all(repeats(differing(device, PLAIN), results, rounding).ok for results in again)
+        exact, twin = differing(cpu, FLOAT64), differing(device, FLOAT64)
         fits = sum(array.nbytes for array in call.inputs) <= _MOST_CASE_BYTES
         code, names = call.code() if fits else "", [f"{len(self.findings)}.x{i}" for i in range(len(call.inputs))]
         self.case_inputs.update(zip(names, call.inputs) if code else ())
@@ -123,7 +134,7 @@ class Checker:
             "owner": call.owner,
             "symptom": "clobbered_input" if not wrong else "varies" if varies else comparison.symptom,
             # Then the two devices may merely mean other things by it.
-            "at_every_precision": bool(wrong and exact and twin and not repeats(exact, twin, 2.0**-23).ok),
+            "at_every_precision": bool(wrong and exact and twin and not repeats(exact, twin, EPSILON["float32"]).ok),
             "diffs": [finding.as_diff() for finding in wrong],
             "code": code,
             "inputs": names,
