@@ -106,6 +106,7 @@ class Attempt:
         self._prove_placement(program, outputs, [*changed.values(), *run.left_gradients.values()], bool(changed))
         self.details["draws"] = self.backend.random_draws(self.job.code)
         has_gradient = any(is_inexact(self.results[Key(Kind.OUTPUT, name)]) for name in outputs) or run.left_gradients
+        del outputs, weights, changed  # the gradient needs the memory
         if gradient and program.wrt and has_gradient:
             self.enter("gradient")
             if gradient["mode"] == "forward":

@@ -38,4 +38,6 @@ def test_a_bundled_case_keeps_its_verdict(engine, cases, recorded):
     allowed = [(recorded["verdict"], recorded["signature"])]
     if any(expect.flaky for expect in case.spec.expect):
         allowed.append(("pass", None))
-    assert (result.verdict, result.failure and result.failure.signature) in allowed, result
+    assert (result.verdict, result.failure and (result.failure.unrefined or result.failure).signature) in allowed, (
+        result
+    )

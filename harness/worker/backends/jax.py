@@ -139,7 +139,8 @@ class JaxRun(Run):
         arrays = {name: _uploaded(array) for name, array in program.values.items() if name not in static}
         self.varied = {name: arrays.pop(name) for name in program.wrt if name not in static}
         self.fixed = arrays
-        self.outputs: Named = {}
+        # The shapes and types of the float outputs. The gradient computes their values anew.
+        self._floats_like: Named = {}
 
     def evaluate(self, varied: Named, fixed: Named) -> tuple[Named, Named]:
         """The model as a pure function."""
@@ -150,8 +151,9 @@ class JaxRun(Run):
         return outputs, {name: weight for name, weight in after.items() if weight is not arrays.get(name)}
 
     def forward(self) -> tuple[Named, Named]:
-        self.outputs, weights = self.execute(self.evaluate, self.varied, self.fixed)
-        return self.outputs, weights
+        outputs, weights = self.execute(self.evaluate, self.varied, self.fixed)
+        self._floats_like = {name: jax.ShapeDtypeStruct(a.shape, a.dtype) for name, a in _inexact(outputs).items()}
+        return outputs, weights
 
     def pull_back(self, cotangent: Cotangent, order: int) -> list[Named]:
         def seeds(prefix: str, like: Named) -> Named:
@@ -166,7 +168,7 @@ class JaxRun(Run):
             gradients, pull = jax.vjp(lambda at: first(at, fixed, weights), varied)
             return [gradients, pull(again)[0]]
 
-        arguments = (self.varied, self.fixed, seeds("", _inexact(self.outputs)))
+        arguments = (self.varied, self.fixed, seeds("", self._floats_like))
         if order == 1:
             return [self.execute(first, *arguments)]
         return list(self.execute(both, *arguments, seeds("grad1.", self.varied)))

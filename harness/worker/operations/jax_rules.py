@@ -114,7 +114,7 @@ def may_use_tf32(step: JaxStep) -> bool:
     if step.name not in PRODUCTS or names_algorithm(step):
         return False
     precision = step.params.get("precision")
-    highest = all(part == jax.lax.Precision.HIGHEST for part in np.ravel(precision))
+    highest = all(part == jax.lax.Precision.HIGHEST for part in np.ravel(np.array(precision, object)))
     return not highest and any(dtype.name in ("float32", "complex64") for dtype in step.dtypes)
 
 

@@ -24,11 +24,10 @@ from harness.worker.backends.torch_switches import SWITCHES
 from harness.worker.backends.torch_tensors import on_host
 from harness.worker.operations.call import Call, Place, Values
 from harness.worker.operations.torch_answers import canonical_answer, is_decomposition, same_distribution
+from harness.worker.operations.torch_arguments import is_plain_tensor, laid_out, layout_of, spelt, tensor_in_words
 from harness.worker.operations.torch_attention import ATTENTION_FORMS, dropout_mask_of
 from harness.worker.operations.torch_forms import CPU_FORMS
 
-# Kernels are chosen by whether an address is a multiple of up to this many bytes.
-_ALIGNMENT = 16
 _BY_CUDNN = re.compile(r"conv(olution|_|\d)|cudnn_rnn")
 _BY_CUBLAS = re.compile(r"mm_?$|mv_?$|dot$|linear|linalg|cdist|euclidean|transformer|multi_head")
 # An iterative decomposition stops at a tolerance of its own, well above float32's rounding.
@@ -40,15 +39,6 @@ def operator_name(function: Any) -> str:
     return str(function.name().partition(".")[0].replace("::", "."))
 
 
-def laid_out(values: Any, strides: Any, offset: int) -> Any:
-    """A copy with these strides, this many elements into its buffer."""
-    span = 1 + sum((size - 1) * stride for size, stride in zip(values.shape, strides)) if values.numel() else 0
-    copy = values.new_zeros(offset + span).as_strided(values.shape, strides, offset)
-    distinct = tuple(slice(None) if stride else slice(1) for stride in strides)
-    copy[distinct] = values[distinct]
-    return copy
-
-
 class AtenCall:
     def __init__(self, function: Any, args: Any, kwargs: Any, backend: Backend, memory: dict[int, Any]) -> None:
         self.function, self.name, self._backend, self._memory = function, operator_name(function), backend, memory
@@ -57,7 +47,7 @@ class AtenCall:
         self.tensors = list({id(leaf): leaf for leaf in leaves if isinstance(leaf, torch.Tensor)}.values())
         devices = [*(tensor.device for tensor in self.tensors), *(d for d in leaves if isinstance(d, torch.device))]
         self.is_on_device = any(device.type == backend.native for device in devices)
-        self.is_plain = function.namespace != "c10d" and all(map(_is_plain, self.tensors))
+        self.is_plain = function.namespace != "c10d" and all(map(is_plain_tensor, self.tensors))
         self._is_seeded = torch.Tag.nondeterministic_seeded in function.tags
         self._form = CPU_FORMS.get(self.name) or ATTENTION_FORMS.get(self.name)
 
@@ -73,12 +63,14 @@ class AtenCall:
     def description(self) -> str:
         names = [argument.name for argument in self.function._schema.arguments]
         given = {**dict(zip(names, self._args)), **self._kwargs}
-        return ", ".join(f"{name} {_spelt(value, _described)}" for name, value in given.items() if value is not None)
+        return ", ".join(
+            f"{name} {spelt(value, tensor_in_words)}" for name, value in given.items() if value is not None
+        )
 
     def make(self, keep: bool) -> Any:
         """Make the call for the model. With `keep`, hold on to what checking it needs."""
         self._inputs = [np.array(self._backend.download(tensor)) for tensor in self.tensors] if keep else []
-        self._layouts = [_layout_of(tensor) for tensor in self.tensors] if keep else []
+        self._layouts = [layout_of(tensor) for tensor in self.tensors] if keep else []
         self._generators = self._generator_states() if self._is_seeded else []
         returned = self.function(*self._args, **self._kwargs)
         if self.name in ATTENTION_FORMS and self._is_seeded and not self.name.endswith("backward"):
@@ -192,7 +184,7 @@ class AtenCall:
         """What it returned and what it wrote to, in a form that is the same for all right answers."""
         leaves = tree_leaves(returned) if returned is not None else []
         leaves += [tensor for tensor in self._written(given) if not any(tensor is leaf for leaf in leaves)]
-        plain = [leaf if isinstance(leaf, torch.Tensor) and _is_plain(leaf) else None for leaf in leaves]
+        plain = [leaf if isinstance(leaf, torch.Tensor) and is_plain_tensor(leaf) else None for leaf in leaves]
         values = [None if leaf is None else np.array(self._backend.download(leaf)) for leaf in plain]
         return canonical_answer(self.name, values, given, inputs)
 
@@ -236,8 +228,8 @@ class AtenCall:
             if offset or not tensor.is_contiguous():
                 source = f"laid_out({source}, {strides}, {offset})"
             lines += [f"{name} = {source}"] if source != name else []
-        arguments = [_spelt(value, lambda tensor: names[id(tensor)]) for value in self._args]
-        arguments += [f"{key}={_spelt(value, lambda t: names[id(t)])}" for key, value in self._kwargs.items()]
+        arguments = [spelt(value, lambda tensor: names[id(tensor)]) for value in self._args]
+        arguments += [f"{key}={spelt(value, lambda t: names[id(t)])}" for key, value in self._kwargs.items()]
         written = [names[id(tensor)] for tensor in self._written(self._named(self._args, self._kwargs))]
         call = f"torch.ops.{self.function}({', '.join(arguments)})"
         lines.append(f"return {', '.join([call, *written])}")
@@ -262,11 +254,6 @@ def _by_distribution(
     return verdict(results), lambda *_: [np.array(True)], lambda *again: verdict(on_device(*again))
 
 
-def _is_plain(tensor: Any) -> bool:
-    special = tensor.is_nested or tensor.is_quantized or tensor.is_meta or tensor._is_zerotensor()
-    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided and not special
-
-
 def _unseen(returned: Any) -> float:
     """The rounding of results whose type the host lacks, and which therefore arrive wider."""
     types = {leaf.dtype for leaf in tree_leaves(returned) if isinstance(leaf, torch.Tensor)}
@@ -277,29 +264,3 @@ def _unseen(returned: Any) -> float:
 def _typed(tensor: Any, like: Any, variation: Variation) -> Any:
     """The host has no 8-bit floats."""
     return tensor if variation.float64 else tensor.to(like.dtype)
-
-
-def _layout_of(tensor: Any) -> tuple[tuple[int, ...], int]:
-    return tuple(tensor.stride()), tensor.data_ptr() % _ALIGNMENT // tensor.element_size()
-
-
-def _described(tensor: Any) -> str:
-    kind = str(tensor.dtype).removeprefix("torch.")
-    if not _is_plain(tensor):
-        return f"{kind} {type(tensor).__name__} {tensor.layout}"
-    strides, offset = _layout_of(tensor)
-    layout = "" if tensor.is_contiguous() else f" strides {list(strides)}"
-    return f"{kind}{list(tensor.shape)}{layout}" + (f" offset {offset}" if offset else "")
-
-
-def _spelt(value: Any, tensor_as: Callable[[Any], str]) -> str:
-    """As Python source, but for the tensors."""
-    if isinstance(value, torch.Tensor):
-        return tensor_as(value)
-    if isinstance(value, (list, tuple)):
-        return f"[{', '.join(_spelt(item, tensor_as) for item in value)}]"
-    if isinstance(value, float) and not np.isfinite(value):
-        return f'float("{value}")'
-    if isinstance(value, torch.device):
-        return '"cpu"' if value.type == "cpu" else "target.native"
-    return "None" if isinstance(value, torch.Generator) else repr(value)

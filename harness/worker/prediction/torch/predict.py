@@ -11,8 +11,9 @@ import torch
 
 from harness.worker.attempt import Attempt
 from harness.worker.backend import Program
-from harness.worker.backends.torch import TorchBackend, TorchRun
+from harness.worker.backends.torch import TorchBackend
 from harness.worker.backends.torch_host_reads import watching_backward
+from harness.worker.backends.torch_run import TorchRun
 from harness.worker.job import Job
 from harness.worker.prediction.predictor import Predictor
 from harness.worker.prediction.torch.places import HOST, place_of
