@@ -22,7 +22,9 @@ INSTALLED := .venv/installed-for-cuda-$(or $(CUDA),none)
 run: $(INSTALLED)
 	$(BIN)/gpucompat run -n auto $(ARGS)
 
+# The tests start hundreds of interpreters, and each would compile the package where Python may not write bytecode.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q harness
 	$(BIN)/pytest -n auto --dist loadscope $(ARGS)
 
 lint: $(INSTALLED)

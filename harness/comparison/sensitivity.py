@@ -29,6 +29,8 @@ from harness.comparison.subject import FLOAT64, Variation
 SEEDS = (1, 2, 3)
 # As many as there are nudges, since a jitter has no opposite.
 _JITTER_SEEDS = (1, 2, 3, 4, 5, 6)
+# In 16 bits every operation's rounding is of a fault's size, so jitter counts only at this multiple of a nudge.
+_FAR_MORE = 8
 # A result that jitter moves by this share of itself is mere noise.
 NOISE_SHARE = 0.25
 # Multiples of what nudges do: a few nudges miss the worst case, but a wide allowance must not grow wider.
@@ -143,11 +145,16 @@ def _moved_runs(sides: Sides) -> Iterator[tuple[Results, bool]]:
 
 def _measure_spread(sides: Sides, suspects: dict[Key, Suspect]) -> None:
     unexplained = {key: suspect for key, suspect in suspects.items() if not suspect.explained}
+    by_nudges: dict[Key, float] = {}
     for moved, jittered in _moved_runs(sides) if unexplained else ():
         for key, suspect in unexplained.items():
             pair = suspect.pair
             if pair.fits(moved.get(key)):
                 effect = pair.distance(moved[key], pair.reference)
+                if not jittered:
+                    by_nudges[key] = max(by_nudges.get(key, 0.0), effect[RMS])
+                elif sides.coarsest > EPSILON["float32"] and effect[RMS] < _FAR_MORE * by_nudges.get(key, 0.0):
+                    continue
                 # With no referee, only this shows that the truth is zero. Noise has no size to hold an allowance to.
                 fine = pair.inexact and pair.epsilon <= EPSILON["float32"]
                 if jittered and fine and not suspect.referee and effect[RMS] > NOISE_SHARE * pair.scale[RMS]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import harness
@@ -33,15 +34,16 @@ def assemble(wanted: tuple[tuple[str, str], ...]) -> tuple[list[str], str]:
     while count < (count := len(attributes) + sum(map(len, kept.values()))):
         pending, seen = list(wanted), set()
         while pending:
-            seen.add(item := pending.pop())
+            if (item := pending.pop()) in seen:
+                continue
+            seen.add(item)
             module, name = _read(item[0]), item[1]
             if name in module.outside:
                 imports.add(module.outside[name])
             elif name in module.definitions:
                 for statement in module.definitions[name]:
                     kept.setdefault(item[0], {})[statement] = None
-                    uses = _uses(item[0], _parts(statement, attributes), attributes)
-                    pending += [use for use in uses if use not in seen]
+                    pending += _uses(item[0], _parts(statement, attributes), attributes)
             elif name in module.borrowed and (source := module.borrowed[name])[1]:
                 pending.append((source[0], source[1]))
     taken: set[str] = set()
@@ -67,8 +69,8 @@ def _read(name: str) -> Module:
                     module.borrowed[alias.name] = (inner, None) if _path(inner).exists() else (source, alias.name)
         else:
             # A statement that binds nothing goes on making the first name in it, as `table.update(...)` does.
-            first = [node.id for node in ast.walk(statement) if isinstance(node, ast.Name)][:1]
-            for own in _bound_by(statement) or first:
+            names = (node.id for node in ast.walk(statement) if isinstance(node, ast.Name))
+            for own in _bound_by(statement) or islice(names, 1):
                 module.definitions.setdefault(own, []).append(statement)
     return module
 
@@ -102,15 +104,24 @@ def _parts(statement: ast.stmt, attributes: set[str]) -> list[ast.AST]:
 
 
 def _uses(name: str, parts: Iterable[ast.AST], attributes: set[str]) -> Iterator[tuple[str, str]]:
-    borrowed = _read(name).borrowed
-    for node in (node for part in parts for node in ast.walk(part)):
+    for part in parts:
+        names, named_attributes = _named_in(name, part)
+        attributes |= named_attributes
+        yield from names
+
+
+@cache
+def _named_in(module: str, part: ast.AST) -> tuple[set[tuple[str, str]], set[str]]:
+    names, attributes, borrowed = set(), set(), _read(module).borrowed
+    for node in ast.walk(part):
         if isinstance(node, ast.Name):
-            yield name, node.id
+            names.add((module, node.id))
         elif isinstance(node, ast.Attribute):
             attributes.add(node.attr)
             source, inner = borrowed.get(getattr(node.value, "id", ""), ("", ""))
             if inner is None:
-                yield source, node.attr
+                names.add((source, node.attr))
+    return names, attributes
 
 
 def _in_order(names: Iterable[str]) -> dict[str, None]:
