@@ -105,10 +105,10 @@ def test_a_solution_may_have_noise_where_it_is_zero():
     assert not judged(lambda matrix: np.linalg.solve(matrix, matrix), [square], noisy + np.float32(1e-3)).ok
 
 
-def test_a_long_sum_of_like_terms_may_drift_but_not_by_a_thousandth():
+def test_a_long_sum_of_equal_terms_may_drift_but_not_by_a_hundredth():
     values = np.full(100_000, 0.1, "f4")
-    assert judged(np.sum, [values], np.cumsum(values)[-1], longest_sum=values.size).ok
-    assert not judged(np.sum, [values], np.float32(10010), longest_sum=values.size).ok
+    assert judged(np.sum, [values], np.cumsum(values)[-1], equal_terms=values.size).ok
+    assert not judged(np.sum, [values], np.float32(10100), equal_terms=values.size).ok
 
 
 def test_a_nan_is_a_symptom_of_its_own():

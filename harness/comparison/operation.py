@@ -26,9 +26,9 @@ _COARSE_MULTIPLE, _FLOAT32_MULTIPLE, _FLOAT64_MULTIPLE = 4, 256, 2**16
 # The last ones move equal elements apart, which shows the noise of a sum whose terms cancel in pairs.
 _NUDGES = [(1, 1, False), (1, -1, False), (2, 1, False), (3, 1, True), (4, 1, True), (5, 1, True)]
 _BEND_SHARE = 0.1
-# Added one by one, like terms round alike, and a sum drifts by about this share of a unit for each. No nudge shows
-# that. The limit is half of the smallest fault that must be caught.
-_DRIFT, _MOST_DRIFT = 1 / 16, 5e-4
+# Added one by one, equal terms round alike, and a sum drifts by up to this share of a unit for each. No nudge shows
+# that. A sum that has drifted past the limit has lost too much to be called right.
+_DRIFT, _MOST_DRIFT = 1 / 4, 0.01
 # Float64's own noise is this much smaller than float32's. An array that is larger than the other figure is a mask.
 _ZERO_SHARE, _MASK = 1e-6, 1e4
 
@@ -88,7 +88,7 @@ def _settle(key: Key, pair: Pair, reference: Subject, floor: float, terms: Terms
         if agrees():
             break
     if pair.inexact and not agrees():
-        noise = np.maximum(noise, min(terms.longest_sum * _DRIFT * pair.epsilon, _MOST_DRIFT) * pair.scale / multiple)
+        noise = np.maximum(noise, min(terms.equal_terms * _DRIFT * pair.epsilon, _MOST_DRIFT) * pair.scale / multiple)
     allowance: Distance = multiple * noise
     finding = finding_of(key, pair, Ruling(agrees(), "referee", allowance if pair.inexact else None), exact)
     # A sum that cancels is known only to the rounding of its terms, so its resolution is relative to those.

@@ -102,7 +102,7 @@ def is_constant_rounding(sides: Sides, key: Key, pair: Pair) -> bool:
         return False
     far = far_variation(sides, SEEDS[0])
     # In 16 bits every operation's rounding is of a fault's size, so it counts only where nudges do far less.
-    nudged = sides.on_reference(far).get(key) if pair.epsilon > EPSILON["float32"] else None
+    nudged = sides.on_reference(far).get(key) if sides.coarsest > EPSILON["float32"] else None
     least = pair.distance(nudged, pair.reference)[RMS] if nudged is not None and pair.fits(nudged) else 0.0
     jitters = [(Variation(jittered=True, seed=seed), far._replace(jittered=True, seed=seed)) for seed in SEEDS]
     for here, there in [(FLOAT64, far._replace(float64=True)), *jitters]:

@@ -97,7 +97,7 @@ class Terms:
     ambiguous: frozenset[Literal["signs", "ties", "pivots"]] = frozenset()
     # The subjects are one call of one operation.
     one_operation: bool = False
-    # How many terms that operation may add up, if it is a sum.
-    longest_sum: int = 0
+    # If that operation is a sum: how many of its terms are equal.
+    equal_terms: int = 0
     # The candidate is the CPU too, so the reference at its own precision would only repeat it.
     same_kernels: bool = False

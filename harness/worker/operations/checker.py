@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from harness.comparison.check import check
-from harness.comparison.dtypes import EPSILON, Arrays, widen
+from harness.comparison.dtypes import EPSILON, Arrays, is_inexact, widen
 from harness.comparison.finding import Comparison
 from harness.comparison.keys import Results
 from harness.comparison.screen import repeats
@@ -28,6 +28,7 @@ _MOST_FINDINGS = 5
 _MOST_CASE_BYTES = 32 << 20
 # Further calls on the same inputs, to tell a race from a steady fault.
 _REPEATS = 3
+_SAMPLE = 1024
 _SUMS = re.compile(r"sum|mean|(scatter|index).add|bincount|add\.at")
 # The operators, in any of the libraries, that have more than one right answer.
 _AMBIGUOUS = {
@@ -98,13 +99,13 @@ class Checker:
     def _compare(self, call: Call) -> tuple[Comparison, CallSubject, CallSubject]:
         reference = CallSubject(call.on_cpu, call.inputs)
         candidate = CallSubject(call.on_device, call.inputs, call.results)
-        sizes = (array.size for array in call.inputs)
+        summed = filter(is_inexact, call.inputs) if _SUMS.search(call.operation) else ()
         terms = Terms(
             accepted_rounding=call.rounding,
             tf32="allowed" if call.may_use_tf32 and self.on_gpu and not self.refuses_tf32 else "absent",
             start={f"x{index}": array for index, array in enumerate(call.inputs)},
             one_operation=True,
-            longest_sum=max(sizes, default=0) if _SUMS.search(call.operation) else 0,
+            equal_terms=max(map(_most_equal, summed), default=0),
             same_kernels=not self.on_gpu,
         )
         return check(reference, candidate, terms), reference, candidate
@@ -140,6 +141,13 @@ class Checker:
             "inputs": names,
             "is_portable": call.is_portable,
         }
+
+
+def _most_equal(values: np.ndarray) -> int:
+    """Roughly how often its commonest value but zero stands, from a sample."""
+    step = values.size // _SAMPLE | 1
+    sample = widen(values.ravel()[::step])
+    return int(np.unique(sample[sample != 0], return_counts=True)[1].max(initial=1) - 1) * step
 
 
 def _has_ties(values: np.ndarray) -> bool:
