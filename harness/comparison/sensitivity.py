@@ -112,7 +112,7 @@ def is_constant_rounding(sides: Sides, key: Key, pair: Pair) -> bool:
                 break
             continue
         effect = pair.distance(other, pair.reference)
-        if effect[RMS] > least and pair.within(pair.difference, tapered(pair, effect, _GENEROUS, _STRICT)):
+        if effect[RMS] > _FAR_MORE * least and pair.within(pair.difference, tapered(pair, effect, _GENEROUS, _STRICT)):
             base, moved = (sides.on_reference(v).get(key) for v in (far._replace(seed=there.seed), there))
             if base is not None and moved is not None and pair.fits(base) and pair.fits(moved):
                 return _alike(pair, (pair.reference, other), (base, moved))
