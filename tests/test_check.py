@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness.comparison.check import check
-from harness.comparison.dtypes import EPSILON
+from harness.comparison.dtypes import EPSILON, narrow
 from harness.comparison.keys import Key, Kind
 from harness.comparison.subject import PLAIN, Recorded, Terms
 from harness.comparison.tf32 import is_lone_excuse
@@ -98,6 +98,13 @@ def test_tf32_does_not_excuse_a_small_fault_of_one_run_alone():
     assert is_lone_excuse(once, Network().judged("allowed"))
     steady = Network(tf32=True).judged("allowed")
     assert not is_lone_excuse(steady, steady)
+
+
+def test_a_right_16_bit_candidate_passes_beside_a_cpu_that_adds_up_in_16_bits():
+    exact = np.linspace(1, 2, 64)
+    sloppy, right = ({OUTPUT: narrow(exact * factor, "bfloat16")} for factor in (0.86, 1))
+    reference = SimpleNamespace(evaluate=lambda variation: {OUTPUT: exact} if variation.float64 else sloppy)
+    assert check(reference, recorded(right)).ok
 
 
 def recorded(results):

@@ -198,6 +198,7 @@ def test_equally_right_answers_are_no_finding(judge):
         def model(x):
             square = x @ x.T
             factors = [*torch.linalg.svd(x), *torch.linalg.eigh(square), *torch.linalg.qr(x), *torch.linalg.lu(square)]
+            factors.append(torch.linalg.cholesky_ex(-square).info)
             return factors, x.round().sort().indices, x.round().topk(3, sorted=False).indices, x.round().max(1).indices
     """
     result = judge(code, library="torch", gradient=False, operations="always")

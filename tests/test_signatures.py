@@ -11,6 +11,7 @@ from harness.debug.explain.cause import refined_component
 from harness.debug.explain.experiments import is_unchanged
 from harness.judge.failures import Tagger
 from harness.judge.fingerprint import fingerprint
+from harness.judge.outcome import Outcome
 from harness.judge.result import Experiment, Explanation
 from harness.judge.signature import PRINTED, refined, signed
 from harness.judge.statistics import flakiness
@@ -202,3 +203,12 @@ def test_a_cure_does_not_overrule_the_kernels(tmp_path):
     cured = Explanation(experiments=[Experiment(switch="cudnn", effect="cures")])
     assert refined_component(case, wrong(component="array", kernels=["at::native::pool"]), cured) == "array"
     assert refined_component(case, wrong(), cured) == "cudnn"
+
+
+def test_two_kernels_asserts_are_two_bugs():
+    def signature(condition, thread):
+        printed = f"Loss.cu:250: block: [0,0,0], thread: [{thread},0,0] Assertion `{condition}` failed."
+        outcome = Outcome("raised", kind="error", message="CUDA error: device-side assert triggered", output=printed)
+        return Tagger("torch", "case.yaml").error(outcome, "candidate", "gpu").signature
+
+    assert signature("t < n_classes", 1) == signature("t < n_classes", 7) != signature("index < size", 1)

@@ -88,11 +88,9 @@ def _plain_ruling(pair: Pair, referee: Referee | None) -> Ruling | None:
         return ruling
     # A wide allowance must not hide a fault, so it vouches only for a candidate that is near the truth.
     allowance = np.minimum(ruling.allowance, pair.limits.doubt * pair.rounding)
-    return (
-        Ruling(True, "referee", allowance)
-        if pair.within(referee.gpu_error, allowance) and referee.cpu_is_near
-        else None
-    )
+    # Some of the CPU's 16-bit kernels add up in 16 bits too, and so stray further than any of the GPU's.
+    cpu_is_excused = referee.cpu_is_near or pair.epsilon > EPSILON["float32"]
+    return Ruling(True, "referee", allowance) if cpu_is_excused and pair.within(referee.gpu_error, allowance) else None
 
 
 def _last_word(pair: Pair, referee: Referee | None) -> Ruling:

@@ -79,7 +79,8 @@ def _judged_again(attempts: Attempts, runs: list[Judgement], watched: Watched) -
     if any(run.failures for run in again):
         return runs
     for record in attempts.log:
-        record.signature, record.message = None, record.message if record.signature is None else None
+        if record.signature:
+            record.signature = record.message = None
     return again
 
 
@@ -94,12 +95,12 @@ def _named(attempts: Attempts, runs: list[Judgement], watched: Watched) -> Exami
         rules = {found.rule for found in run.comparison.wrong if str(found.key) in failure.names}
         if rules == {"finite_differences"}:
             return failure  # the derivative's formula is wrong, and each call in it may be right
+        if run.is_wrong_compiled_on_cpu or right_uncompiled:
+            return judge.as_the_compilers(failure, spec)
         if finding := judge.chosen_finding(watched, failure.phase):
             examined.finding = finding
             return judge.named(failure, finding, tagger, device)
-        # A compiled reference is blamed only where it differs from its own uncompiled form.
-        compiled_on_cpu = any(found.figures.get("sides") == ["eager", "compiled"] for found in run.comparison.wrong)
-        return judge.as_the_compilers(failure, spec) if compiled_on_cpu or right_uncompiled else failure
+        return failure
 
     examined.runs = [_with_failures(attempts, run, [name(failure, run) for failure in run.failures]) for run in runs]
     examined.inputs = _inputs_of(examined.finding, watched)

@@ -46,6 +46,8 @@ class Judgement:
     shown: bool = True
     # The two that `comparison` holds against each other.
     compared: tuple[CaseSubject, CaseSubject] | None = None
+    # The reference differs from its own uncompiled form, so no GPU kernel is the cause.
+    is_wrong_compiled_on_cpu: bool = False
 
 
 def terms_of(spec: Spec, start: Arrays, has_tf32: bool) -> Terms:
@@ -115,7 +117,9 @@ def _against_reference(spec: Spec, tagger: Tagger, start: Arrays, lineup: Lineup
         blamed = reference if found.comparison.blames_reference else candidate
         failures = [tagger.mismatch(found.comparison, blamed.role, blamed.device)]
     notes = [Code.NO_EAGER.note(gist(lineup.eager.outcome.message)[:200])] if lineup.eager and not eager else []
-    found = replace(found, failures=failures, notes=[*found.notes, *notes])
+    found = replace(
+        found, failures=failures, notes=[*found.notes, *notes], is_wrong_compiled_on_cpu=not on_cpu.comparison.ok
+    )
     if not truth.outcome.returned:
         return found
     # Even beside another failure, which may be known and must not hide this one.

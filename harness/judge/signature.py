@@ -37,6 +37,8 @@ _STATUS = re.compile(
 _BARE_ASSERTION = re.compile(r"\bAssertionError:?$")
 # Where the first line only opens a bracket, newer Pythons show the next.
 _ASSERT_STATEMENT = re.compile(r"^ +(assert\b(?: ?\(\n {5,})?.*?)(?: +#[^'\"\n]*)?$", re.MULTILINE)
+# CUDA's error is the same for every kernel's assert. The kernel prints which one it was.
+_KERNEL_ASSERT = re.compile(r"Assertion `(.*?)` failed")
 PRINTED = "\nThe process printed:\n"
 
 
@@ -117,13 +119,15 @@ def _of_wrong_result(failure: Failure, fingerprint: str) -> str:
 
 
 def _particulars(failure: Failure, deciding_line: str | None) -> list[str]:
-    """What tells errors with one gist apart: their status codes, and the statement of an assert that has no words."""
+    """What tells errors with one gist apart: their status codes, and the statement of an assert with no words."""
     lines = _telling_lines(failure.message, deciding_line)
     found = [status["code"].lower() for line in lines for status in _STATUS.finditer(line) if not status["measured"]]
     if any(map(_BARE_ASSERTION.search, lines)):
         raised, _, printed = f"\n{failure.trace}".partition(PRINTED)
         statements = _ASSERT_STATEMENT.findall(raised) or _ASSERT_STATEMENT.findall(printed)
         found += ["".join(statement.split()) for statement in statements[-1:]]
+    if "device-side assert" in failure.message:
+        found += _KERNEL_ASSERT.findall(failure.trace)[:1]
     return found
 
 

@@ -96,7 +96,7 @@ def test_explain_names_tf32_for_a_float32_product(engine, tmp_path):
         gradient=False,
     )
     result, cures, told = explained(engine, case)
-    assert "tf32" in cures and result.failure.component == "cublas", told
+    assert "tf32" in cures and result.failure.component in ("cublas", "xla"), told  # XLA may make its own kernel
     assert (result.explanation.first_difference or "").startswith("forward of dot_general"), told
 
 

@@ -34,6 +34,8 @@ def canonical_answer(name: str, results: Values, given: Any, inputs: list[np.nda
     arrays: list[Any] = results
     if not results or results[0] is None or (not results[0].size and not is_decomposition(name)):
         return results
+    if name.endswith("_ex") and arrays[-1].dtype.kind == "i" and arrays[-1].any():
+        return [np.asarray(arrays[-1] != 0)]  # it reports that it failed, and the rest is undefined
     if _ONLY_THE_FIRST.fullmatch(name) or (name.startswith("aten.nll_loss") and not given.reduction):
         return results[:1]
     if name == "aten._linalg_slogdet":
