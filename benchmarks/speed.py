@@ -107,7 +107,7 @@ def write_tests(folder: Path, name: str, work: list[tuple[str, str, int]], devic
 
 def timed(arguments: list[str], folder: Path) -> float:
     with tempfile.TemporaryDirectory() as cache:
-        variables = {"CUPY_CACHE_DIR": cache, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        variables = {"CUPY_CACHE_DIR": cache, "GPUCOMPAT_CACHE": cache, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         variables["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
         started = time.perf_counter()
         ended = subprocess.run(

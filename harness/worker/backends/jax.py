@@ -60,7 +60,8 @@ class JaxBackend(Backend):
             logging.getLogger("jax._src.xla_bridge").setLevel(logging.CRITICAL)
         # On the CPU a cache saves little, and loading from it is noisy.
         jax.config.update("jax_compilation_cache_dir", cache if device == "gpu" or cache_everything else None)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0 if cache_everything else 0.1)
+        # Turning TF32 off makes JAX compile every operation again, and all but the products are then found here.
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
         self.native = jax.devices()[0]
         if self.native.platform != device:
