@@ -211,6 +211,7 @@ def large_report(count: int, *, signatures=200, failing_every=5) -> Report:
 def named_fault(case_id="resnet18", **fields: Any) -> Result:
     """A wrong result that was traced to one call."""
     figures = {"differing": 900, "index": [3, 0, 1, 1], "reference": 0.5, "candidate": 0.51, "profile": [0.01, 0.002]}
+    figures |= {"exact": 0.5, "sides": ["float64", "gpu"]}
     own = Diff(name="result 1", ok=False, size=1152, error=0.02, allowed=0.0008, **figures)
     about = {
         "component": "cudnn",

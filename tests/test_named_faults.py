@@ -61,6 +61,23 @@ def test_nan_has_no_relative_error(error):
     assert describe_call_diff(diff, "gpu") == "y: 1 of 4 elements differ; worst at [2]: float64 1.5, gpu nan"
 
 
+@pytest.mark.parametrize(
+    "sides, told",
+    [
+        (["float64", "gpu"], "float64 0.51, gpu 0.7"),
+        (["first call", "second call"], "first call 0.5, second call 0.7, float64 0.51"),
+    ],
+)
+def test_a_call_has_one_float64_value(sides, told):
+    diff = Diff(name="y", ok=False, error=0.4, index=[2], reference=0.5, candidate=0.7, exact=0.51, sides=sides)
+    assert describe_call_diff(diff, "gpu") == f"y is 40% off; worst at [2]: {told}"
+
+
+def test_a_long_kernel_name_keeps_its_start():
+    lines = explain_result(sample.named_fault(kernels=["pool_backward<" + "long, " * 50]), OUT)
+    assert f"  kernel:  {('pool_backward<' + 'long, ' * 50)[:100]}…" in lines
+
+
 def test_weak_passes_are_counted_and_marked():
     report = sample.report(sample.weak_pass(), sample.result("tight", resolution=1e-6), sample.named_fault())
     assert result_line(report.results[0]) == "PASS  deep   weak: an error of 78% could have gone unnoticed"

@@ -15,8 +15,8 @@ Fact = tuple[str, str]
 _MOST_KERNELS = 4
 _MOST_CALL_DIFFS = 4
 _MOST_UNCHECKED = 6
-# The name of a C++ template's instance can fill a screen. report.json has all of it.
-_LONGEST_KERNEL = 160
+# The name of a C++ template's instance can fill a screen. Its start says what it is, and report.json has more.
+_LONGEST_KERNEL = 100
 _LONGEST_CALL = 600
 
 
@@ -24,7 +24,7 @@ def call_facts(failure: Failure) -> list[Fact]:
     facts = [("in", shorten(failure.place, _LONGEST_CALL))] if failure.place else []
     if failure.call:
         facts.append(("call", shorten(failure.call, _LONGEST_CALL)))
-    facts += [("kernel", shorten(kernel, _LONGEST_KERNEL)) for kernel in failure.kernels[:_MOST_KERNELS]]
+    facts += [("kernel", _start_of(kernel)) for kernel in failure.kernels[:_MOST_KERNELS]]
     if len(failure.kernels) > _MOST_KERNELS:
         facts.append(("kernel", f"and {len(failure.kernels) - _MOST_KERNELS} more"))
     wrong = [diff for diff in failure.call_diffs if not diff.ok]
@@ -34,11 +34,15 @@ def call_facts(failure: Failure) -> list[Fact]:
     return facts
 
 
+def _start_of(kernel: str) -> str:
+    return kernel if len(kernel) <= _LONGEST_KERNEL else f"{kernel[:_LONGEST_KERNEL]}…"
+
+
 def describe_call_diff(diff: Diff, device: str) -> str:
     """Its `reference` is the float64 value, rounded to the result's type."""
-    if not diff.sides:
+    if not diff.sides or diff.sides[0] == "float64":
         truth = diff.reference if diff.exact is None else diff.exact
-        diff = diff.model_copy(update={"sides": ["float64", device], "reference": truth, "exact": None})
+        diff = diff.model_copy(update={"sides": diff.sides or ["float64", device], "reference": truth, "exact": None})
     # Where a few elements stand out, or one is NaN, the error of the whole says nothing.
     if diff.problem or not diff.error or diff.error <= (diff.allowed or 0):
         return f"{diff.name}: {describe_diff(diff, device)}"

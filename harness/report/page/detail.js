@@ -63,7 +63,7 @@ function callDetail(failure, alone) {
   const kernels = failure.kernels.map((kernel) => ["kernel", kernel]);
   const facts = [["operation", failure.operation], ["in", failure.place], ["call", failure.call], ...kernels];
   // The reference of a call is the float64 value, rounded to the result's type.
-  const againstFloat64 = (diff) => diff.sides ? diff
+  const againstFloat64 = (diff) => diff.sides && diff.sides[0] !== "float64" ? diff
     : { ...diff, sides: ["float64", failure.device], reference: diff.exact ?? diff.reference, exact: undefined };
   return part("The operation at fault",
     el("dl", { class: "call" }, facts.filter(([, value]) => value)
