@@ -23,8 +23,13 @@ _BY_NAME: list[tuple[Component, re.Pattern[str]]] = [
 ]
 
 
+def own_component(library: str) -> Component:
+    """The component of the kernels that a library brings itself."""
+    return "xla" if library == "jax" else "array"
+
+
 def owner_of(library: str, device: Device, operation: str, kernels: list[str]) -> Component:
-    own: Component = "xla" if library == "jax" else "array"
+    own = own_component(library)
     vendor = next((component for component, pattern in _VENDORS if pattern.search(operation)), None)
     if device == "gpu" and not kernels:
         return "unknown" if vendor else own  # nothing says whether the vendor's library was called

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.case.schema import Spec
-from harness.judge.component import owner_of
+from harness.judge.component import own_component, owner_of
 from harness.judge.failures import Tagger
 from harness.judge.judgement import Judgement
 from harness.judge.outcome import Outcome
 from harness.judge.result import Diff, Failure
 from harness.judge.signature import refined
 from harness.notes import Code
-from harness.words import Component, Device
+from harness.words import Device
 
 # A pass is weak if an error of this share could have gone unnoticed.
 WEAK = 0.05
@@ -106,7 +106,7 @@ def named_error(failure: Failure, spec: Spec, watched: Watched, tagger: Tagger) 
 
 def named_lack_of_refusal(failure: Failure, refusal: dict[str, Any], tagger: Tagger) -> Failure:
     """`refusal` is the call that raised on the reference."""
-    own: Component = "xla" if tagger.library == "jax" else "array"
+    own = own_component(tagger.library)
     by_vendor = failure.device == "gpu" and _REFUSED_BY.search(refusal["operation"])
     return refined(failure, **_where(refusal, tagger), component="cusolver" if by_vendor else own)
 
