@@ -136,3 +136,11 @@ def test_a_tolerance_replaces_the_rule(tolerance, ok, shown):
 def test_every_nan_stays_one_in_bfloat16():
     nans = np.array([0x7FFFFFFF, 0xFFFFFFFF, 0x7F800001, 0xFFC00000], np.uint32).view(np.float32)
     assert np.isnan(narrow(nans, "bfloat16").astype(np.float32)).all()
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [("module", "state"), ("module.mean", "state.mean"), ("x", "state.x"), ("modules", "state.modules")],
+)
+def test_the_name_of_a_changed_weight_or_input(source, name):
+    assert str(Key(Kind.STATE, source)) == name

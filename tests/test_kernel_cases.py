@@ -113,6 +113,21 @@ def test_no_tolerance_is_offered_for_a_clobbered_input(judge):
     assert [(diff.name, diff.rtol, diff.atol) for diff in result.diffs if not diff.ok] == [("state.x", None, None)]
 
 
+@pytest.mark.parametrize(
+    ("plain", "tolerance", "symptom"),
+    [
+        (SINE, {"rtol": 0.05}, "clobbered_input"),
+        (SINE, {"output": {"rtol": 0.05}}, "clobbered_input"),
+        (SINE, {"state.x": {"rtol": 0.05}}, None),
+        ("y = xp.sin(x); x *= 1.02; return y", {"rtol": 0.05}, None),
+    ],
+)
+def test_only_a_tolerance_that_names_an_input_excuses_overwriting_it(judge, plain, tolerance, symptom):
+    code = KERNEL.format(plain=plain, kernel="y = xp.sin(x); x *= 1.01; return y")
+    result = judge(code, **BY_PLAIN, gradient=False, tolerance=tolerance)
+    assert (result.verdict, result.failure and result.failure.symptom) == ("fail" if symptom else "pass", symptom)
+
+
 def test_without_a_reference_function_an_input_may_be_scratch_space(judge):
     assert judge(on_candidate("y = 2 * x; x[...] = 0; return y")).verdict == "pass"
 

@@ -16,7 +16,7 @@ from .screen import first_look, is_zero, repeats, within_tolerance
 from .sides import Judge, Sides
 from .spool import stretches
 from .strict import strictly
-from .subject import Subject, Terms, Without
+from .subject import PLAIN, Subject, Terms, Without
 from .tf32 import TF32_EPSILON, allowing_for_tf32
 from .updates import with_updates_checked
 
@@ -92,8 +92,17 @@ def _automatically(sides: Sides) -> Comparison:
 def _roughly(sides: Sides, floor: float) -> Comparison:
     """With no further run: by the case's tolerance, or else by the results' types."""
     if sides.terms.tolerance:
-        return within_tolerance(sides.expected, sides.actual, *sides.terms.tolerance)
+        return _by_tolerance(sides, *sides.terms.tolerance)
     return _unless_named(sides, lambda rest: repeats(rest.expected, rest.actual, max(rest.floor, floor)))
+
+
+def _by_tolerance(sides: Sides, rtol: float, atol: float) -> Comparison:
+    """A tolerance is for what the model computes. It excuses no change to an input that the reference leaves alone."""
+    findings = {finding.key: finding for finding in within_tolerance(sides.expected, sides.actual, rtol, atol).findings}
+    plain = sides.reference.evaluate(PLAIN) or {}
+    spared = {key: array for key, array in sides.expected.items() if key.is_input and key not in plain}
+    changed = repeats(spared, {key: sides.actual[key] for key in spared}, sides.floor).wrong
+    return with_notes({**findings, **{finding.key: finding for finding in changed}}.values())
 
 
 def _with_shown(comparison: Comparison, expected: Results) -> Comparison:

@@ -32,13 +32,17 @@ class Key(NamedTuple):
     def is_gradient(self) -> bool:
         return self.kind in (Kind.FIRST_GRADIENT, Kind.GRADIENT)
 
+    @property
+    def is_input(self) -> bool:
+        """An input as the call left it, and no weight of the module."""
+        return self.kind is Kind.STATE and self.source.partition(".")[0] != "module"
+
     def __str__(self) -> str:
         """Its name in reports and in `expect.diffs`."""
         if self.kind is Kind.OUTPUT:
             return self.source
         if self.kind is Kind.STATE:
-            own = self.source.removeprefix("module")
-            return f"state{own}" if own != self.source else f"state.{own}"
+            return f"state.{self.source}" if self.is_input else f"state{self.source.removeprefix('module')}"
         return f"{'grad1' if self.kind is Kind.FIRST_GRADIENT else 'grad'}.{self.source}"
 
 

@@ -8,7 +8,6 @@ from ..comparison.check import check, check_repeat
 from ..comparison.dtypes import Arrays
 from ..comparison.finding import Comparison
 from ..comparison.kernels import lacking_gradients
-from ..comparison.keys import Kind
 from ..comparison.pair import floor_for
 from ..comparison.slopes import check_slopes
 from ..comparison.subject import PLAIN, Terms
@@ -145,20 +144,15 @@ def _clobbering(
     spec: Spec, tagger: Tagger, comparison: Comparison, reference: CaseSubject, kernel: CaseSubject
 ) -> Failure | None:
     """The failure, if the kernel has changed an input that the reference function leaves alone."""
-    state = [found.key for found in comparison.wrong if found.key.kind is Kind.STATE]
-    inputs = [key.source for key in state if key not in reference.outcome.results and not _is_weight(key.source)]
+    wrong = [found.key for found in comparison.wrong]
+    inputs = [key.source for key in wrong if key.is_input and key not in reference.outcome.results]
     if not (spec.reference_function and inputs):
         return None
     message = f"the model overwrites {listing(inputs)}, which {spec.reference_function}() leaves alone"
-    names = [str(finding.key) for finding in comparison.wrong]
     # This is not rounding, so the tolerance that would pass would only hide it.
     for finding in comparison.wrong:
         finding.figures.update(rtol=None, atol=None)
-    return tagger.wrong(message, "candidate", kernel.device, "forward", names, "clobbered_input")
-
-
-def _is_weight(name: str) -> bool:
-    return name.partition(".")[0] == "module"
+    return tagger.wrong(message, "candidate", kernel.device, "forward", list(map(str, wrong)), "clobbered_input")
 
 
 def _of(spec: Spec, lineup: Lineup, pair: tuple[CaseSubject, CaseSubject], comparison: Comparison) -> Judgement:
