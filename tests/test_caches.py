@@ -70,3 +70,16 @@ def test_a_case_that_always_fails_is_no_flake_under_a_cache(judge):
 def test_jax_fills_its_real_cache_and_survives_the_damage(judge):
     result = judge(library="jax", compile=True, cache="corrupt")
     assert (result.verdict, result.notes) == ("pass", [])
+
+
+def test_a_script_shares_the_bytecode_of_libraries_that_came_without_any(gpucompat, write_case, tmp_path):
+    # No package is installed with bytecode for -OO.
+    command = [
+        "python",
+        "-c",
+        "import numpy, os; open('cached', 'w').write(os.path.realpath(numpy.__cached__, strict=True))",
+    ]
+    write_case("", library="script", command=command, env={"PYTHONOPTIMIZE": "2", "PYTHONPYCACHEPREFIX": ""})
+    env = {"GPUCOMPAT_CACHE": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    gpucompat("run", "--candidate", "cpu", env=env)
+    assert (tmp_path / "cases" / "cached").read_text().startswith(str(tmp_path / "cache" / "machine" / "bytecode"))

@@ -33,6 +33,8 @@ if numpy and numpy.cached and not os.path.exists(numpy.cached) and not sys.pycac
     # Installed without bytecode, as slim images are, the libraries would be compiled anew for every import.
     sys.pycache_prefix = os.path.join(os.environ["GPUCOMPAT_MACHINE_CACHE"], "bytecode")
     sys.dont_write_bytecode = False
+    # So they would in child processes: a script, or each of Inductor's checks of the toolchain.
+    os.environ.update(PYTHONPYCACHEPREFIX=sys.pycache_prefix, PYTHONDONTWRITEBYTECODE="")
 spec = importlib.util.spec_from_file_location("gpucompat", sys.argv.pop(1))
 spec.loader.exec_module(sys.modules.setdefault("gpucompat", importlib.util.module_from_spec(spec)))
 from gpucompat.as_harness import PackageFinder
