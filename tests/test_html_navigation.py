@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.report.baseline import apply_baseline
 from tests import sample_reports as sample
 
 
@@ -30,13 +31,43 @@ def test_a_copied_address_opens_the_same_filters_and_failure(show):
 
 def test_a_bug_of_several_cases_has_an_address_until_it_is_closed(show):
     page = show(sample.typical_night())
-    page.click("[data-place='bug=s-nvrtc'] > summary")
+    page.click("[data-place^='bug=s-nvrtc'] > summary")
     page = show(sample.typical_night(), page.fragment)
     assert len(page.each(".group[open] .case")) == 12
     page.click(".group .case:last-child > summary")
     page.click(".group[open] > summary")
     page.settle()
     assert (page.fragment, open_rows(page)) == ("", [])
+
+
+def one_bug_in_three_sections():
+    run = sample.report(*(sample.result(name, "fail") for name in ("old-1", "old-2", "new-1", "new-2")))
+    run.results.append(sample.result("expected", "known"))
+    apply_baseline(run, sample.report(*run.results[:2], day=19))
+    return run
+
+
+@pytest.mark.parametrize(("section", "first"), [(1, "new-1"), (2, "old-1"), (3, "expected")])
+def test_a_bug_in_several_sections_opens_only_where_it_was_opened(show, section, first):
+    page = show(one_bug_in_three_sections())
+    page.click(f"#results > :nth-child({section}) .group > summary")
+    page.enter("select[name=library]", "jax")
+    assert open_rows(page) == [first]
+    page = show(one_bug_in_three_sections(), page.fragment)
+    assert (open_rows(page), page.each(":focus .id")) == ([first], [first])
+
+
+@pytest.mark.parametrize(
+    ("fragment", "rows"),
+    [
+        ("#case=new-2", ["new-1", "new-2"]),
+        ("#bug=s1", ["new-1"]),
+        ("#bug=s1&in=Drifted", ["new-1"]),
+        ("#verdict=known&bug=s1", ["expected"]),
+    ],
+)
+def test_an_address_opens_one_row_of_such_a_bug(show, fragment, rows):
+    assert open_rows(show(one_bug_in_three_sections(), fragment)) == rows
 
 
 @pytest.mark.parametrize("case_id", ["case-998", "case-995", "a&b=c #1 + 100% é"])

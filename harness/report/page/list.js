@@ -3,7 +3,7 @@
 const hasVerdict = (verdict) => (result) => result.verdict === verdict;
 const largestFirst = (one, other) => other.length - one.length;
 // One that has no figure may be of any size.
-const greatestFirst = (figureOf) => ([one], [other]) =>
+const greatestFirst = (figureOf) => (one, other) =>
   (figureOf(other) ?? Number.MAX_VALUE) - (figureOf(one) ?? Number.MAX_VALUE);
 const costRatio = ({ cost }) => Math.max(...cost.metrics.map((name) => cost[METRICS[name].ratio] ?? Number.MAX_VALUE));
 
@@ -26,8 +26,11 @@ const SECTIONS = [
   ["Not in this run", () => true],
 ];
 
-function section([title, , order = largestFirst], members) {
-  const groups = [...groupBy(members, (result) => result.bug ?? result).values()].sort(order);
+const sectionOf = (result) => SECTIONS.find(([, takes]) => takes(result));
+
+function section([title, , order], members) {
+  const groups = [...groupBy(order ? members.sort(order) : members, (result) => result.bug ?? result).values()];
+  if (!order) groups.sort(largestFirst);
   const size = count(members.length, "case");
   const about = members.every((result) => result.bug) ? `${count(groups.length, "bug")} in ${size}` : size;
   const isOpen = (result) => opened.has(placeOfCase(result)) || opened.has(placeOfBug(result));
@@ -39,7 +42,7 @@ function section([title, , order = largestFirst], members) {
 function drawList() {
   const shown = selected(cases);
   const listed = [...shown, ...(searchWords().length ? selected(elsewhere) : [])];
-  const bySection = groupBy(listed, (result) => SECTIONS.find(([, takes]) => takes(result)));
+  const bySection = groupBy(listed, sectionOf);
   const sections = SECTIONS.filter((each) => bySection.has(each)).map((each) => section(each, bySection.get(each)));
   const nothing = el("p", { class: "hint" }, cases.length ? "No case matches." : "There are no results.");
   document.getElementById("results").replaceChildren(...(sections.length ? sections : [nothing]));

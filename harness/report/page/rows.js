@@ -72,7 +72,8 @@ function since(group) {
   const [first] = distinct(group.map((result) => result.history?.first_seen));
   const turn = group.flatMap((result) => result.history?.turns ?? []).find(({ started }) => started === first);
   const changes = turn ? versionChanges(turn.versions) : [];
-  const after = changes.length > 1 ? count(changes.length, "version change") : changes[0];
+  const versions = changes.length > 1 ? count(changes.length, "version change") : changes[0];
+  const after = [turn?.edited && "an edit", versions].filter(Boolean).join(" and ");
   return first && el("span", { class: "hint since" }, `first seen ${day(first)}${after ? `, with ${after}` : ""}`);
 }
 
@@ -96,7 +97,7 @@ function groupRow(group) {
     el("span", { class: "line hint" },
       first.title && id,
       el("span", { class: "gist" }, (first.failure && first.reason) || evidence(first)),
-      alone && marks(first),
+      alone ? marks(first) : movementMarks(first),
       since(group)));
   if (alone) return openable("group", [placeOfCase(first), placeOfBug(first)], summary, () => detail(first));
   const members = () => paged(group, caseRow, { pinned: (result) => opened.has(placeOfCase(result)) });

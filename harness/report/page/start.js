@@ -19,14 +19,16 @@ function setFilter(name, values, options) {
 }
 
 function followAddress() {
-  const [kind, name] = readAddress() ?? [];
+  const [kind, name, title] = readAddress();
   const isNamed = (result) => kind && (kind === "case" ? result.id : result.bug) === name;
   const named = [...cases, ...elsewhere].filter(isNamed);
-  // The address may be from another night, when the case met its filters.
+  // The address may be from another night, when the case met its filters and the bug was in that section.
   if (named.length > 0 && selected(named).length === 0) filters = new URLSearchParams();
   if (elsewhere.some(isNamed) && searchWords().length === 0) filters.set("q", name);
   opened.clear();
-  if (named.length > 0) opened.add(kind === "case" ? placeOfCase(named[0]) : placeOfBug(named[0]));
+  const rank = (result) => (sectionOf(result)[0] === title ? -1 : SECTIONS.indexOf(sectionOf(result)));
+  const [target] = selected(named).sort((one, other) => rank(one) - rank(other));
+  if (target) opened.add(kind === "case" ? placeOfCase(target) : placeOfBug(target));
   lost.hidden = !kind || named.length > 0;
   lost.textContent = lost.hidden ? "" : `This run has no ${kind} ${name}.`;
   showFilters();

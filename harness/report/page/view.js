@@ -9,7 +9,8 @@ let filters = new URLSearchParams();
 let opened = new Set();
 
 const placeOfCase = (result) => String(new URLSearchParams({ case: result.id }));
-const placeOfBug = (result) => String(new URLSearchParams({ bug: result.bug }));
+// A bug has a row in each section that holds one of its cases.
+const placeOfBug = (result) => String(new URLSearchParams({ bug: result.bug, in: sectionOf(result)[0] }));
 const searchWords = () => (filters.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
 
 function selected(among) {
@@ -48,11 +49,12 @@ function writeAddress({ step = false } = {}) {
   if (address !== (location.hash || "#")) history[step ? "pushState" : "replaceState"](null, "", address);
 }
 
-// Gives the kind and the name of the row that it points to, if any.
+// Gives the kind, the name and the section of the row that it points to, if any.
 function readAddress() {
   const given = [...new URLSearchParams(location.hash.slice(1))].filter(([, value]) => value);
   const hasButton = (verdict) => verdictButtons.some((button) => button.dataset.verdict === verdict);
   filters = new URLSearchParams(given.filter(([name, value]) =>
     name === "q" || Object.hasOwn(FACETS, name) || (name === "verdict" && hasButton(value))));
-  return given.find(([name]) => name === "case" || name === "bug");
+  const [kind, name] = given.find(([name]) => name === "case" || name === "bug") ?? [];
+  return [kind, name, new Map(given).get("in")];
 }
