@@ -94,13 +94,21 @@ def test_a_mismatch_shows_its_evidence(show):
         assert words in page.text(".detail")
 
 
-@pytest.mark.parametrize("profile", [[0.0], [None], [1.0], [5e-324, 1e308]])
+@pytest.mark.parametrize("profile", [[0.0, 1.0], [None], [1.0], [5e-324, 1e308]])
 def test_any_profile_can_be_plotted_and_no_value_is_rounded_away(show, profile):
     diff = Diff(name="output", ok=False, size=2, reference=2**62 + 1, candidate=False, profile=profile)
     page = show(sample.report(sample.result("a", "fail", diffs=[diff])))
     page.click(".group > summary")
     assert page.each(".mismatch dd") == [str(2**62 + 1), "false"]
     assert "NaN" not in page.each("svg", "found.outerHTML")[0]
+
+
+@pytest.mark.parametrize(("profile", "bars"), [([0.0, 1.01], 1), ([0.0101, 0.5], 2), ([0.0, 0.0], 0)])
+def test_a_plot_never_looks_as_if_nothing_differed(show, profile, bars):
+    diff = Diff(name="output", ok=False, size=2, differing=1, profile=profile)
+    page = show(sample.report(sample.result("a", "fail", diffs=[diff])), "#case=a")
+    assert page.each("rect", "found.height.baseVal.value >= 15") == [True] * bars
+    assert len(page.each("figure")) == min(bars, 1)
 
 
 def test_a_run_without_a_gpu_says_so_and_shows_predictions(show):
@@ -147,6 +155,18 @@ def test_the_call_at_fault_is_shown_and_found(show):
     for part in ("layer2.0.conv1", "channels_last", "sm80_xmma", "result 1", "212 calls", "my.kernel"):
         assert part in page.text(".detail")
     assert "./cases/convolution-backward.yaml" in page.each(".detail a", "found.getAttribute('href')")
+
+
+def test_the_tolerance_offered_is_one_with_which_the_case_would_pass(show):
+    fault = sample.named_fault()
+    fault.failure.call_diffs[0].rtol = 0.02
+    fault.diffs.append(fault.diffs[1].model_copy(update={"name": "grad.w", "rtol": 0.3, "atol": 0.1}))
+    page = show(sample.report(fault), "#case=resnet18")
+    assert page.each(".mismatch", "found.innerText.includes('would pass')") == [False, True, True]
+    assert page.each(".mismatch p")[0].startswith("result 1: 2% off")
+    assert page.text(".for-all") == "All 2 would pass with tolerance: {rtol: 0.3, atol: 2.1}"
+    fault.diffs.append(Diff(name="grad.b", ok=False, problem="missing on the candidate"))
+    assert show(sample.report(fault), "#case=resnet18").each(".for-all") == []
 
 
 def test_the_call_alone_runs_on_the_device_that_showed_it(show):
@@ -289,6 +309,30 @@ def test_a_cases_history_says_what_changed_when_it_broke(show):
         "2026-03-16 02:00 broke numpy 2.2 → 2.3",
         "2026-03-01 02:00 recovered The case was edited. 20 versions changed",
     ]
+
+
+@pytest.mark.parametrize(
+    ("versions", "cause"), [({}, "an edit"), ({"numpy": ["2.2", "2.3"]}, "an edit and numpy 2.2 → 2.3")]
+)
+def test_a_row_does_not_blame_a_version_alone_where_the_case_was_edited(show, versions, cause):
+    turn = Turn(started="2026-03-16T02:00", was="pass", verdict="fail", versions=versions, edited=True)
+    page = show(sample.report(sample.result("a", "fail", history=CaseHistory(first_seen=turn.started, turns=[turn]))))
+    assert page.text(".since") == f"first seen 2026-03-16, with {cause}"
+
+
+@pytest.mark.parametrize("width", [1280, 760, 390])
+def test_a_crowded_row_keeps_room_for_what_is_wrong(show, width):
+    moved, name = sample.moved(), "attention-backward[dtype=bfloat16,heads=16,length=4096,causal=true]"
+    versions = {"torch": ["2.10.0.dev20260315+cu128", "2.10.0.dev20260316+cu128"]}
+    turn = Turn(started="2026-03-16T02:00", was="pass", verdict="fail", versions=versions)
+    history = CaseHistory(first_seen=turn.started, flips=True, turns=[turn])
+    marks = {"title": "Attention", "drift": moved.drift, "cost": moved.cost, "history": history}
+    unverified = sample.result(f"{name}-2", "unverified", notes=["unchecked: output"], **marks)
+    page = show(sample.report(sample.mismatch(name, **marks), unverified), width=width)
+    assert page.each(".gist", "found.offsetWidth >= 200") == [True, True]
+    page.click("#results summary")
+    assert page.each(".id", "found.scrollWidth <= found.clientWidth") == [True, True]
+    assert page.tab.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_a_sweeps_coverage_is_whole_and_leaves_the_first_screen_to_its_failures(show):

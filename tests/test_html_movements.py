@@ -46,6 +46,31 @@ def test_a_cases_drift_time_and_memory_are_plotted_over_the_nights(show):
     ]
 
 
+def drifting(*sizes):
+    nights = [Night(started=f"2026-03-0{day}", drifted=size != 0, drift=size) for day, size in enumerate(sizes, 1)]
+    return sample.report(sample.result("a", history=CaseHistory(nights=nights)))
+
+
+@pytest.mark.parametrize("size", [0.00099, 0.001, 0.00101])
+def test_a_drift_is_plotted_well_above_none(show, size):
+    steady, moved = show(drifting(0, size), "#case=a").each("circle", "found.cy.baseVal.value")
+    assert steady - moved >= 15
+
+
+def test_a_drift_with_no_size_is_not_plotted_as_one_that_has(show):
+    page = show(drifting(0, 0.005, None), "#case=a")
+    assert len(set(page.each("circle", "getComputedStyle(found).fill"))) == 3
+    assert page.each(".legend") == ["drifted on 2026-03-02", "moved in shape, type, whole numbers or NaN on 2026-03-03"]
+
+
+def test_known_failures_that_drifted_come_by_their_greatest_move(show):
+    def known(name, signature, size):
+        return sample.result(name, "known", failure=sample.failure(signature), drift=Drift(changed=True, size=size))
+
+    page = show(sample.report(known("slight", "s1", 0.001), known("middling", "s2", 0.01), known("far", "s1", 0.5)))
+    assert page.each(".id, .badge.drift") == ["far", "drift: 50%", "middling", "drift: 1%"]
+
+
 @pytest.mark.parametrize("figure", [None, 0])
 def test_nights_with_no_figure_can_be_plotted(show, figure):
     nights = [Night(started="2026-03-01", drifted=True, drift=figure, seconds=figure, peak_bytes=figure)] * 2
@@ -57,6 +82,7 @@ def test_nights_with_no_figure_can_be_plotted(show, figure):
 
 def test_drift_from_saved_results_shows_its_elements_and_a_doubtful_cost_says_so(show):
     diff = Diff(name="output", ok=False, size=4, differing=1, index=[2], reference=1.0, candidate=1.5, profile=[0.5])
+    diff.rtol, diff.atol = 0.3, 0.3
     drift = Drift(changed=True, size=0.2, names=["output"], in_full=True, diffs=[diff])
     cost = Cost(seconds=2.0, time_ratio=1.5, unconfirmed=["time"])
     page = show(sample.report(sample.result("a", drift=drift, cost=cost)), "#case=a")

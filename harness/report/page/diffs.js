@@ -29,9 +29,19 @@ function mismatchesOf(diffs) {
   return diffs.filter((diff) => !diff.ok).sort((one, other) => size(other) - size(one));
 }
 
+// A case's `tolerance` is for its own results against the reference's, and not for a call within it, or for drift.
+const withoutTolerance = (diff) => ({ ...diff, rtol: undefined, atol: undefined });
+
+// One that all of them would meet, if each has one.
+function toleranceFor(diffs) {
+  if (diffs.some(({ rtol, atol }) => (rtol ?? atol) === undefined)) return undefined;
+  const widest = (name) => diffs.reduce((most, diff) => Math.max(most, diff[name] ?? 0), 0);
+  return `tolerance: {rtol: ${widest("rtol")}, atol: ${widest("atol")}}`;
+}
+
 // The reference of a call is the float64 value, rounded to the result's type.
 function callDiffs({ call_diffs, device }) {
-  return call_diffs.map((diff) => diff.sides && diff.sides[0] !== "float64" ? diff
+  return call_diffs.map(withoutTolerance).map((diff) => diff.sides && diff.sides[0] !== "float64" ? diff
     : { ...diff, sides: ["float64", device], reference: diff.exact ?? diff.reference, exact: undefined,
       nearer: undefined });
 }
@@ -52,8 +62,10 @@ function diffsDetail(diffs) {
   ];
   const all = () => table(["", "result", "type", "rule", "relative error", "allowed"], [...wrong, ...rest].map(row));
   const tally = `All ${count(diffs.length, "result")}: ${count(wrong.length)} differ${wrong.length === 1 ? "s" : ""}`;
+  const forAll = wrong.length > 1 && toleranceFor(wrong);
   return [
     wrong.length > 0 && paged(wrong, mismatch, { size: FIRST_MISMATCHES }),
+    forAll && el("p", { class: "for-all" }, `All ${count(wrong.length)} would pass with `, el("code", {}, forAll)),
     diffs.length > UNFOLDED_ROWS ? folded("all-results", tally, all) : all(),
   ];
 }
@@ -62,16 +74,16 @@ function mismatch(diff) {
   const sides = sidesOf(diff);
   return el("div", { class: "mismatch" },
     el("div", {},
-      el("p", {}, el("code", {}, el("b", {}, diff.name)), " ", describeMismatch(diff)),
+      el("p", {}, el("code", {}, el("b", {}, diff.name)), ": ", describeMismatch(diff)),
       facts([
         ["worst at", diff.index?.length ? `[${diff.index.join(", ")}]` : undefined],
         [sides.reference, exactly(diff.reference)],
         [sides.candidate, exactly(diff.candidate)],
         ["float64", exactly(diff.exact)],
         ["nearer to it", sides[diff.nearer]],
-        ["would pass", (diff.rtol ?? diff.atol) === undefined ? undefined
-          : `tolerance: {rtol: ${diff.rtol ?? 0}, atol: ${diff.atol ?? 0}}`],
+        ["would pass", toleranceFor([diff])],
       ]),
       diff.arrays && el("p", {}, fileLink(diff.arrays, "Saved arrays"))),
-    diff.profile.length > 0 && profilePlot(diff));
+    // Huge integers may differ by less than a float can tell.
+    diff.profile.some((value) => value !== 0) && profilePlot(diff));
 }

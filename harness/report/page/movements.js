@@ -43,11 +43,12 @@ function driftDetail({ drift, history }) {
   const nights = history?.nights ?? [];
   const plotted = nights.some((night) => night.drifted);
   if (!drift && !plotted) return null;
+  const sinceSaved = (diff) => ({ ...withoutTolerance(diff), sides: ["saved", "now"] });
   return part("Drift",
     drift && el("p", {}, drift.changed ? `${listing(drift.names, 8)} moved ${driftSize(drift.size)}.`
       : `Its results have not moved${drift.since ? ` since ${minute(drift.since)}` : ""}.`),
     drift && heldAgainst(drift),
-    drift?.diffs.length > 0 && diffsDetail(drift.diffs.map((diff) => ({ ...diff, sides: ["saved", "now"] }))),
+    drift?.diffs.length > 0 && diffsDetail(drift.diffs.map(sinceSaved)),
     plotted && el("div", { class: "plots" }, driftPlot(nights)));
 }
 
@@ -93,11 +94,14 @@ function marked(nights, className, what) {
 function driftPlot(nights) {
   const { ticks, y } = logAxis(nights.map((night) => night.drift), (power) => percent(10 ** power));
   const labelled = [...ticks.filter(([height]) => height < PLOT.floor - 12), [PLOT.floor, "none"]];
-  const points = nights.map(({ started, drifted, drift }) => !drifted
-    ? { started, y: PLOT.floor, text: "no drift", kind: "steady" }
-    : { started, y: drift === undefined ? PLOT.top : y(drift), text: `moved ${driftSize(drift)}`, kind: "drift" });
+  // A move that has no size lies at the top, in a colour of its own, since the axis does not speak for it.
+  const points = nights.map(({ started, drifted, drift }) =>
+    !drifted ? { started, y: PLOT.floor, text: "no drift", kind: "steady" }
+    : drift === undefined ? { started, y: PLOT.top, text: `moved ${driftSize(drift)}`, kind: "bad" }
+    : { started, y: y(drift), text: `moved ${driftSize(drift)}`, kind: "drift" });
+  const key = (kind, what) => marked(points.filter((point) => point.kind === kind), kind, what);
   return nightsPlot("How far its results moved in each run.", labelled, points,
-    { legend: marked(nights.filter((night) => night.drifted), "drift", "drifted") });
+    { legend: [key("drift", "drifted"), key("bad", `moved ${driftSize()}`)] });
 }
 
 // From zero, so that noise looks as small as it is.

@@ -23,7 +23,8 @@ function scale(low, high) {
 function logAxis(values, label = (power) => `1e${power}`) {
   const powers = values.filter((value) => value > 0).map(Math.log10);
   const high = powers.length ? Math.floor(Math.max(...powers)) + 1 : 0;
-  const low = powers.length ? Math.max(Math.ceil(Math.min(...powers)) - 1, high - 16) : -1;
+  // Well below the least value, which would otherwise look like none.
+  const low = powers.length ? Math.max(Math.floor(Math.min(...powers) - 0.5), high - 16) : -1;
   const ofPower = scale(low, high);
   const ticks = [];
   for (let power = high; power >= low; power -= Math.ceil((high - low) / 4)) {
