@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+import sys
 import venv
 import zipfile
 from pathlib import Path
@@ -16,6 +17,7 @@ from harness.debug.bisect.answer import Answer
 from harness.debug.bisect.bisection import bisect
 from harness.debug.bisect.question import Question
 from harness.debug.bisect.render import render
+from harness.envs.existing import Existing
 from tests.wheels import gpucompat, make_wheel
 
 CALL = """
@@ -128,3 +130,12 @@ def test_mistakes_are_named(tmp_path, environment, words, status, message):
     environment("b")
     done = gpucompat("bisect", *words.split(), "--candidate", "cpu", folder=tmp_path)
     assert (done.returncode, done.stdout, message in done.stderr) == (status, "", True), done
+
+
+def test_packages_without_a_record_of_their_files_are_listed(tmp_path):
+    for name, file in (("Deb_Lib-1.0.dist-info", "METADATA"), ("egg-2.0.egg-info", "PKG-INFO")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / file).write_text("Name: {}\nVersion: {}\n".format(*Path(name).stem.split("-")))
+    (tmp_path / "broken-1.0.dist-info").mkdir()
+    versions = Existing(Path(sys.executable), {"PYTHONPATH": str(tmp_path)}).contents().versions
+    assert (versions["deb-lib"], versions["egg"], "numpy" in versions) == ("1.0", "2.0", True)

@@ -6,7 +6,10 @@ import os
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from ..words import UnableError
 from .installed import installed_in
@@ -40,12 +43,16 @@ class Existing:
 
     def contents(self) -> Contents:
         version, folders = self._ask()
-        installed = installed_in(folders)
-        files = [self.python, *(found.info / "RECORD" for found in installed.values())]
-        facts = [folders, [(str(file), file.stat().st_mtime_ns) for file in files]]
+        files = [self.python, *(found.info / "RECORD" for found in installed_in(folders).values())]
+        # Also those of Debian and conda, which may have no record of their files. As with imports, the first wins.
+        described = [each.metadata for each in distributions(path=folders)][::-1]
+        versions: dict[str, str] = {
+            canonicalize_name(each["Name"]): each["Version"] for each in described if "Name" in each
+        }
+        facts = [folders, [(str(file), file.stat().st_mtime_ns) for file in files], sorted(versions.items())]
         return Contents(
             self.python,
-            {"python": version} | {name: found.version for name, found in installed.items()},
+            {"python": version} | versions,
             hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16],
         )
 
