@@ -1,18 +1,28 @@
 """Time and memory, held against an earlier run. No test here depends on how quick the machine is."""
 
+import sys
+from collections import Counter
+from itertools import groupby
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from harness.case.loader import load_one
 from harness.debug.bisect.gauge import Gauge
+from harness.debug.bisect.ladder import EnvironmentLadder, Rung
 from harness.debug.bisect.search import Reading
 from harness.engine.engine import Engine
 from harness.engine.options import Options
+from harness.envs.existing import Existing
 from harness.judge.cost import cost_of, has_risen, held_against
 from harness.judge.result import Figures, Result, Round
 from harness.report.movements import apply_movements, latest_figures
 from harness.report.record import Report
 from harness.report.stored_run import stored
+from harness.report.summary import render_summary
+from harness.report.terminal import closing_lines
 
 HUNGRY = """
 import pathlib
@@ -40,10 +50,11 @@ COUNTING = {
 }
 
 
-def rounds(*times, peak=1000, noise=0.02, host=1.0, seed=0):
+def rounds(*times, peak=1000, noise=0.02, host=1.0, seed=0, **figures):
     chance = np.random.default_rng(seed)
     samples = (list(time * (1 + noise * np.abs(chance.normal(size=7)))) for time in times)
-    return [Round(samples=each, yardstick=host, peak_bytes=peak) for each in samples]
+    usual = {"yardstick": host, "memory_yardstick": 1, "peak_bytes": peak}
+    return [Round(**{"samples": each, "fastest": min(each), **usual, **figures}) for each in samples]
 
 
 def judged(now, then=None):
@@ -66,6 +77,27 @@ def judged(now, then=None):
 def test_a_change_needs_a_factor_and_a_second_measurement(now, metrics, is_worse):
     cost = judged(now)
     assert (cost.changed, cost.metrics, has_risen(cost)) == (bool(metrics), metrics, is_worse)
+
+
+@pytest.mark.parametrize("sign", [{"host": 1.5}, {"memory_yardstick": 1.5}, {"waiting": 0.33}, {"fastest": 1.02}])
+def test_what_a_slow_or_busy_host_explains_is_no_change_either_way(sign):
+    quiet, disturbed = rounds(*[1] * 6, seed=1), rounds(*[1.5] * 6, **sign)
+    rise, fall = judged(disturbed, quiet), judged(quiet, disturbed)
+    assert (rise.changed, rise.unconfirmed, fall.changed, fall.unconfirmed) == (False, ["time"], False, [])
+    assert judged(rounds(*[2] * 6, **{**sign, "fastest": 2}), quiet).metrics == ["time"]
+
+
+def test_a_slow_host_does_not_explain_the_time_of_the_device():
+    assert judged(rounds(*[1.3] * 6, host=2), rounds(1, 1, 1, host_share=0.03)).metrics == ["time"]
+
+
+def test_a_rise_stays_in_doubt_if_the_host_slows_while_it_is_confirmed():
+    cost = judged(rounds(1.6, 1.6, 1.6) + rounds(1.6, 1.6, 1.6, host=2))
+    assert (cost.changed, cost.unconfirmed) == (False, ["time"])
+    report = Report(results=[Result(id="slow", verdict="pass", cost=cost)])
+    assert "cost may have changed, but that is not confirmed: slow" in closing_lines(report, Path())
+    assert "Cost in doubt" in render_summary(report)
+    assert not judged(rounds(1.6, 1.6, 1.6, 1, 1, 1)).unconfirmed
 
 
 def test_a_change_needs_significance():
@@ -105,6 +137,18 @@ def test_a_bisection_looks_for_the_greater_part_of_a_rise():
     assert passed == [True, False, True, False, True]
 
 
+@pytest.mark.parametrize(("hosts", "signature"), [([2, 2, 1], "time"), ([2, 2, 2], None)])
+def test_a_bisection_measures_again_what_the_host_may_explain_and_never_calls_it_good(hosts, signature):
+    measured = iter([rounds(1, 1, 1), *(rounds(*[1.5] * 6, host=host) for host in hosts)])
+    tester = SimpleNamespace(run=lambda *_: Reading(cost=cost_of(next(measured), 0).model_dump()))
+    journal = SimpleNamespace(replay=lambda _: None, save=lambda *_: None)
+    rungs = [Rung(None, name, Existing(Path(sys.executable), {}), {}) for name in ("old", "new")]
+    ladder = EnvironmentLadder(rungs, tester, journal, print, Gauge("time"))
+    assert ladder.run(0, "same").passed
+    reading = ladder.run(1, "same")
+    assert (reading.passed, reading.signature) == (False, signature)
+
+
 def test_growth_in_memory_is_found_against_the_last_night_that_measured(gpucompat, write_case, results, tmp_path):
     knob = tmp_path / "knob"
     write_case(HUNGRY.format(knob=str(knob)), name="hungry", gradient=False)
@@ -141,6 +185,27 @@ def test_a_timed_call_takes_the_gradient_and_compiles_nothing(measuring, write_c
     result = measuring(write_case(COUNTING[library].format(log=str(log)), library=library, **keys))
     assert result.cost.seconds > 0
     assert is_right(len(log.read_text().split()))
+
+
+def test_what_loading_takes_is_no_part_of_the_peak(measuring, write_case):
+    code = "import numpy\nnumpy.ones(200 << 20, 'u1')\ndef model(x):\n    return x * numpy.ones(40 << 20, 'u1')[-1]"
+    assert measuring(write_case(code, gradient=False)).cost.peak_bytes >> 20 in range(36, 56)
+
+
+def test_no_other_case_is_at_work_while_one_is_timed(gpucompat, write_case, tmp_path):
+    code = """
+        import os
+
+        def model(x):
+            with open("log", "a") as log:
+                print(os.getpid(), file=log)
+            return x
+        """
+    write_case(code, gradient=False, matrix={"n": [1, 2, 3]})
+    assert gpucompat("run", "--candidate=cpu", "--measure", "-n", "3").returncode == 0
+    calls = (tmp_path / "cases" / "log").read_text().split()
+    timed = {pid for pid, count in Counter(calls).items() if count >= 10}
+    assert (len(timed), sum(pid in timed for pid, _ in groupby(calls))) == (9, 9)
 
 
 def test_a_model_that_cannot_be_called_again_and_again_still_passes(measuring, write_case):

@@ -218,11 +218,7 @@ class Side:
         gpu, case = pool.gpu if self.target.device == "gpu" else None, attempts.case
         arrays = attempts.arrays if job.prepared else {name: attempts.arrays[name] for name in job.declared}
         is_booked = isinstance(given, Booking)
-        is_timed = job.task == "measure"
-        with (
-            turn_on("host", is_timed) if pool.takes_turns else nullcontext(),
-            turn_on(gpu, self._alone or is_booked or is_timed) if gpu else nullcontext(),
-        ):
+        with turn_on(gpu, self._alone or is_booked or job.task == "measure") if gpu else nullcontext():
             worker = given.take() if isinstance(given, Booking) else given
             try:
                 outcome = worker.attempt(case.id, job, arrays, case.spec.timeout, take_setup)

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,7 +29,7 @@ from ..words import CandidateChoice, Device, UsageError
 from . import gpus
 from .attempts import Attempts, Mistake
 from .conclusion import conclude
-from .figures import take_figures
+from .figures import measure, take_figures
 from .imports import imports_of
 from .operations import examine_operations
 from .options import Options
@@ -54,7 +54,7 @@ class Engine:
         share = max(1, gpus.cores() // options.slots)
         self._room = min(_MOST_THREADS, max(1, gpus.room(cards, gpus.cores()) // options.slots))
         self._card = cards[options.slot % len(cards)] if cards else None
-        self._pool = Pool(self._card, min(share, _MOST_THREADS), options.measure)
+        self._pool = Pool(self._card, min(share, _MOST_THREADS))
         self._threads = ThreadPoolExecutor(_MOST_THREADS)
         self._environments: dict[object, str] = {}
         # What is installed in the environments under test, and by library what its candidate had loaded.
@@ -91,15 +91,20 @@ class Engine:
             note = Code.INVALID.note(case.error)
             return Result(id=case.id, verdict="invalid", path=shown(case.path), line=case.error.line, notes=[note])
         started, result = time.monotonic(), self._blank(case)
-        if reason := self._reason_to_skip(case):
+        with self._host_turn():
+            reason = self._reason_to_skip(case)
+        if reason:
             result.notes.append(reason)
             return hide_secrets(result, secrets_of(case.spec))
-        with self.attempts(case, **overrides) as attempts:
+        with self._host_turn() as turn, self.attempts(case, **overrides) as attempts:
             try:
                 runs = self._judge(attempts, result, files, repeat or self.options.repeat, old)
                 if earlier and attempts.candidate:
                     same = earlier if case.digest.startswith(earlier.digest) else Figures()
                     take_figures(attempts.candidate, runs, result, same, self.options, {} if files is None else files)
+                    if self.options.measure:
+                        turn.close()
+                        result.cost = measure(attempts.candidate, runs, same.cost)
             except Mistake as mistake:
                 result.verdict = "invalid"
                 result.notes.append(Code.INVALID.note(f"{result.path}:{case.line}: {mistake}"))
@@ -138,6 +143,13 @@ class Engine:
             return self._pool.server(self._under_test(case)).versions(names)
         except ServerLost:
             return {}
+
+    def _host_turn(self) -> ExitStack:
+        """No case is timed while this is open. Imports and new CUDA contexts would disturb it, as attempts would."""
+        turn = ExitStack()
+        if self.options.measure:
+            turn.enter_context(gpus.turn_on("host", alone=False))
+        return turn
 
     def _judge(
         self,

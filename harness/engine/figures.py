@@ -15,6 +15,7 @@ from ..judge.result import Cost, Figures, Result, Round
 from ..notes import Code
 from ..words import UnableError
 from .attempts import Side
+from .gpus import turn_on
 from .options import Options
 from .saved_arrays import file_stem
 
@@ -26,9 +27,7 @@ def take_figures(
     side: Side, runs: list[Judgement], result: Result, earlier: Figures, options: Options, files: dict[str, bytes]
 ) -> None:
     """`earlier` is empty unless it is of this very case."""
-    outcomes = [run.lineup.candidate.outcome for run in runs if run.lineup.candidate]
-    answers = [outcome.results for outcome in outcomes if outcome.returned and outcome.results]
-    if not answers:
+    if not (answers := _answers_of(runs)):
         return
     name = f"results/{file_stem(result.id)}.npz"
     saved = _read(options.against / name) if options.against and earlier.imprints else None
@@ -48,8 +47,19 @@ def take_figures(
         has_drifted()
     if options.save_results:
         result.saved, files[name] = name, _packed(answers[0])
-    if options.measure and side.target.library != "script":
-        result.cost = _measure(side, earlier.cost, any(key.is_gradient for key in answers[0]))
+
+
+def measure(side: Side, runs: list[Judgement], earlier: Cost | None) -> Cost | None:
+    """It waits until it has the machine alone, so the caller must hold no turn on it."""
+    if side.target.library == "script" or not (answers := _answers_of(runs)):
+        return None
+    with turn_on("host", alone=True):
+        return _measure(side, earlier, any(key.is_gradient for key in answers[0]))
+
+
+def _answers_of(runs: list[Judgement]) -> list[Results]:
+    outcomes = [run.lineup.candidate.outcome for run in runs if run.lineup.candidate]
+    return [outcome.results for outcome in outcomes if outcome.returned and outcome.results]
 
 
 def _measure(side: Side, earlier: Cost | None, gradient: bool) -> Cost | None:

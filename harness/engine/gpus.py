@@ -106,8 +106,10 @@ def turn_on(device: str, alone: bool) -> Iterator[None]:
         gate, seat = (
             stack.enter_context((folder / f"{device.replace('/', '-')}.{n}").open("a")) for n in ("gate", "seat")
         )
-        # Holding the gate while waiting keeps newcomers from starving one who needs to be alone.
-        fcntl.flock(gate, fcntl.LOCK_EX)
+        # All who need to be alone keep the gate shut together. So none of them starves, and they go one after another
+        # without a long shared turn in between.
+        fcntl.flock(gate, fcntl.LOCK_SH if alone else fcntl.LOCK_EX)
         fcntl.flock(seat, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-        fcntl.flock(gate, fcntl.LOCK_UN)
+        if not alone:
+            fcntl.flock(gate, fcntl.LOCK_UN)
         yield

@@ -44,9 +44,7 @@ class Target:
 
 
 class Pool:
-    def __init__(self, card: Gpu | None, threads: int, takes_turns: bool = False) -> None:
-        """With `takes_turns`, attempts on the CPU too wait while a case is being timed."""
-        self.takes_turns = takes_turns
+    def __init__(self, card: Gpu | None, threads: int) -> None:
         self.gpu, self.threads = card.selector if card else None, threads
         self.is_exclusive = bool(card and card.is_exclusive)
         self.scratch = Path(tempfile.mkdtemp(prefix="gpucompat-"))

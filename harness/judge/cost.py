@@ -1,6 +1,7 @@
 """Whether a case has become slower or bigger than in an earlier run. docs/nightly.md gives the rule."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from statistics import median
 
 from ..words import Metric
@@ -10,6 +11,10 @@ from .result import Cost, Round
 ROUNDS = 3
 _FACTOR = 1.1
 _SIGNIFICANCE = 0.002
+# Several threads together can wait for more than all of the time.
+_MOST_WAITING = 0.75
+# The measured share leaves out the host's own work in synchronising, which is much of a tiny call.
+_SHARE_MARGIN = 2
 
 
 def cost_of(rounds: Sequence[Round], first_call: float) -> Cost:
@@ -24,11 +29,12 @@ def held_against(then: Cost, now: Cost) -> Cost:
     moves = moves_between(then.rounds, first)
     confirmed = sorted(metric for metric, _ in moves.items() & moves_between(then.rounds, again).items())
     # It may be the host's doing or the case's, and a later run can tell.
-    doubted = ["time"] * (_is_slower(then.rounds, first, heeds_host=False) and "time" not in moves)
+    is_doubted = "time" not in confirmed and all(_took_longer(then.rounds, half) for half in (first, again) if half)
+    suspected: set[Metric] = set() if again else set(moves)
     figures = {
         "changed": bool(confirmed),
         "metrics": confirmed,
-        "unconfirmed": ([] if again else sorted(moves)) + doubted,
+        "unconfirmed": sorted(suspected | ({"time"} if is_doubted else set())),
         "time_ratio": now.seconds / then.seconds if then.seconds else None,
         "memory_ratio": now.peak_bytes / then.peak_bytes if now.peak_bytes is not None and then.peak_bytes else None,
     }
@@ -51,21 +57,42 @@ def has_risen(cost: Cost) -> bool:
     return any((ratios[metric] or float("inf")) > 1 for metric in cost.metrics)
 
 
-def _is_slower(quick: Sequence[Round], slow: Sequence[Round], heeds_host: bool = True) -> bool:
-    def best(rounds: Sequence[Round]) -> float:
-        """Whatever else runs on the machine can only add time."""
-        return min(median(each.samples) for each in rounds)
+def _is_slower(quick: Sequence[Round], slow: Sequence[Round]) -> bool:
+    """And by more than the host explains. Other work can only add time, so each side counts at its best."""
+    least = _FACTOR * _hosts_part(quick, slow)
+    fastest = _ratio_of_least(quick, slow, lambda each: each.fastest) or math.inf
+    return min(fastest, _best(slow) / _best(quick)) >= least and _took_longer(quick, slow)
 
-    def yardstick(rounds: Sequence[Round]) -> float:
-        return min(each.yardstick for each in rounds)
 
-    # A host that is slower as a whole explains as much.
-    least = _FACTOR * max(1.0, yardstick(slow) / yardstick(quick) if heeds_host else 1.0)
-    if _seconds(slow) < _FACTOR * _seconds(quick) or best(slow) < least * best(quick):
+def _took_longer(quick: Sequence[Round], slow: Sequence[Round]) -> bool:
+    if _seconds(slow) < _FACTOR * _seconds(quick) or _best(slow) < _FACTOR * _best(quick):
         return False
     from scipy.stats import mannwhitneyu
 
     return bool(mannwhitneyu(_samples(slow), _samples(quick)).pvalue < _SIGNIFICANCE)
+
+
+def _hosts_part(quick: Sequence[Round], slow: Sequence[Round]) -> float:
+    """The factor by which a slower or a busier host would have slowed the call."""
+    slowing = max(
+        _ratio_of_least(quick, slow, lambda each: each.yardstick) or 1,
+        _ratio_of_least(quick, slow, lambda each: each.memory_yardstick) or 1,
+        1,
+    )
+    crowding = _ratio_of_least(quick, slow, lambda each: 1 / (1 - min(each.waiting, _MOST_WAITING))) or 1
+    share = min(1.0, _SHARE_MARGIN * max(each.host_share for each in quick))
+    return (1 + share * (slowing - 1)) * max(crowding, 1)
+
+
+def _ratio_of_least(
+    quick: Sequence[Round], slow: Sequence[Round], figure: Callable[[Round], float | None]
+) -> float | None:
+    below, above = (min(filter(None, map(figure, rounds)), default=None) for rounds in (quick, slow))
+    return above / below if above and below else None
+
+
+def _best(rounds: Sequence[Round]) -> float:
+    return min(median(each.samples) for each in rounds)
 
 
 def _is_bigger(small: Sequence[Round], big: Sequence[Round]) -> bool:

@@ -179,9 +179,15 @@ class Drift(Movement):
 class Round(Record):
     """What one fresh process measured."""
 
-    # Seconds of a call, and of a fixed piece of Python that tells how quick the host was.
+    # Seconds of a call: medians of several, and the quickest of all.
     samples: list[float] = Field(min_length=1)
+    fastest: float | None = None
+    # Seconds of two fixed pieces of Python, which tell how quick the host was.
     yardstick: float = Field(gt=0)
+    memory_yardstick: float | None = None
+    # Shares of the time: what its threads together waited for a core, and what the host spent computing.
+    waiting: float = 0.0
+    host_share: float = 1.0
     peak_bytes: int | None = None
     # Peaks that are closer than this cannot be told apart.
     grain: int = 0

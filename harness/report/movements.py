@@ -75,6 +75,12 @@ def movement_lines(report: Report) -> dict[str, list[tuple[str, str]]]:
     }
 
 
+def cost_doubts(report: Report) -> list[tuple[str, str]]:
+    return [
+        (r.id, describe_cost(r.cost)) for r in report.results if r.cost and r.cost.unconfirmed and not r.cost.changed
+    ]
+
+
 def _drift_since(run: StoredRun, report: Report, waiting: dict[str, Result]) -> None:
     for result, origin in _taken(run, report, waiting, run.imprints):
         drift = result.drift or drift_between(run.imprints[result.id], result.imprints)

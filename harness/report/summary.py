@@ -8,7 +8,7 @@ from .calls import describe_weakness
 from .coverage import sweep_lines
 from .describe import describe_result, describe_tags
 from .escape import markdown_block, markdown_code, markdown_text, shorten
-from .movements import movement_lines
+from .movements import cost_doubts, movement_lines
 from .overview import (
     describe_counts,
     gpu_caveat,
@@ -56,7 +56,7 @@ def _blocks(report: Report, folder: Path | None) -> Iterator[str]:
         "Fixed: remove `expect`": [markdown_code(r.id) for r in results if r.verdict == "fixed"],
         **{
             heading.capitalize(): [f"{markdown_code(case_id)}: {markdown_text(text)}" for case_id, text in cases]
-            for heading, cases in movement_lines(report).items()
+            for heading, cases in {**movement_lines(report), "cost in doubt": cost_doubts(report)}.items()
         },
         "Weak passes": [f"{markdown_code(r.id)}: {describe_weakness(r)}" for r in weak_passes(report)],
         "Recovered": [markdown_code(r.id) for r in results if r.change == "recovered"],

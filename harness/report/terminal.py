@@ -10,7 +10,7 @@ from .calls import Fact, alone_facts, call_facts, coverage_facts, describe_weakn
 from .coverage import sweep_lines
 from .diffs import describe_diff, percent, side_names
 from .escape import printable, shorten
-from .movements import describe_cost, movement_lines
+from .movements import cost_doubts, describe_cost, movement_lines
 from .overview import describe_counts, gpu_caveat, group_by_signature, headline, is_predicted, weak_passes
 from .record import Report
 
@@ -102,6 +102,8 @@ def closing_lines(report: Report, folder: Path) -> list[str]:
     for heading, cases in moved.items():
         lines += [f"{heading}: {case_id}: {text}" for case_id, text in cases[:_MOST_MOVED]]
         lines += [f"{heading}: {len(cases) - _MOST_MOVED} more cases"] * (len(cases) > _MOST_MOVED)
+    if doubts := cost_doubts(report):
+        lines.append(f"cost may have changed, but that is not confirmed: {_listing([name for name, _ in doubts])}")
     if baseline := report.baseline:
         changed = [f"{name} {then or 'absent'} → {now or 'absent'}" for name, (then, now) in baseline.versions.items()]
         listings = {

@@ -24,10 +24,13 @@ class Gauge:
         self.good = self.good or cost
         cost = held_against(self.good, cost)
         ratio = (cost.time_ratio if self.metric == "time" else cost.memory_ratio) or 0.0
-        if is_good_end or self.metric not in cost.metrics or ratio <= 1:
+        # Of several releases that add to it, the one to name brings the greater part.
+        if is_good_end or ratio <= 1 or ratio < math.sqrt(self._bad_ratio or 1):
+            return reading
+        rise = f"{ratio:.2f} times the good end's {self.metric}"
+        if self.metric in cost.unconfirmed:
+            return replace(reading, problem=f"{rise}, which a slower or busier host may explain")
+        if self.metric not in cost.metrics:
             return reading
         self._bad_ratio = self._bad_ratio or ratio
-        # Of several releases that add to it, the one to name brings the greater part.
-        if ratio < math.sqrt(self._bad_ratio):
-            return reading
-        return replace(reading, signature=self.metric, message=f"{ratio:.2f} times the good end's {self.metric}")
+        return replace(reading, signature=self.metric, message=rise)

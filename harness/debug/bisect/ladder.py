@@ -16,6 +16,9 @@ from .journal import BisectionJournal
 from .search import Reading, Reference
 from .tester import Tester
 
+# A cost that the host may explain is measured again, since a busy spell passes. After that the rung is skipped.
+_TRIES_IN_DOUBT = 3
+
 
 @dataclass(frozen=True)
 class Rung:
@@ -71,6 +74,15 @@ class EnvironmentLadder:
                 if position == 0 and not isinstance(error, BrokenError):
                     raise
                 return self._shown(rung, Reading(problem=str(error)), started)
+        for _ in range(_TRIES_IN_DOUBT):
+            outcome = self._read(position, reference, started)
+            if not (outcome.problem and outcome.cost):
+                break
+            started = time.monotonic()
+        return outcome
+
+    def _read(self, position: int, reference: Reference, started: float) -> Reading:
+        rung = self.rungs[position]
         python = self.ready[position].python
         other = self.ready[0].python if reference == "good" and position else None
         against = f"{rung} against {self.rungs[0]}" if other else str(rung)
