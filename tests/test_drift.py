@@ -1,5 +1,6 @@
 """Results that move from one run to the next."""
 
+import itertools
 import json
 
 import ml_dtypes
@@ -8,7 +9,7 @@ import pytest
 
 from harness.comparison.keys import Key, Kind
 from harness.comparison.spool import STRETCH
-from harness.judge.drift import drift_between, imprints_of
+from harness.judge.drift import drift_between, drift_in_full, imprints_of
 from harness.judge.result import Diff
 
 X = np.random.default_rng(99).normal(size=(64, 64)).astype("f4")
@@ -75,6 +76,61 @@ def test_another_kernel_is_no_drift_but_a_bias_or_a_coarser_kernel_is():
     assert drift_between(imprints(X, error=1e-7), other).changed
 
 
+def test_two_elements_that_change_places_are_seen_wherever_they_are():
+    order = np.arange(130)
+    then = imprints(order)
+    for first, second in itertools.combinations(order[::4], 2):
+        swapped = order.copy()
+        swapped[[first, second]] = second, first
+        assert drift_between(then, imprints(swapped)).changed, (first, second)
+
+
+def masked(array, mask=-1e9, column=0):
+    return np.where(np.arange(64) == column, np.float32(mask), array)
+
+
+@pytest.mark.parametrize("mask", [-1e9, np.finfo("f4").min])
+def test_a_mask_hides_no_move_and_no_noise(mask):
+    then = imprints(masked(X, mask))
+    assert drift_between(then, imprints(masked(X * np.float32(1.001), mask))).size == pytest.approx(1e-3, rel=0.01)
+    assert drift_between(then, imprints(masked(X, mask, column=1))).changed
+    of_the_whole = 3e-4 * 8 / -float(mask)
+    one, other = (imprints(masked(noisy(3e-4, seed), mask), error=of_the_whole) for seed in (0, 1))
+    assert not drift_between(one, other).changed
+
+
+OUTPUT, STATE, GRADIENT = Key(Kind.OUTPUT, "output"), Key(Kind.STATE, "module.mean"), Key(Kind.GRADIENT, "w")
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "names"),
+    [
+        ([{OUTPUT: X, GRADIENT: X}], [{OUTPUT: X}], ["grad.w"]),
+        ([{OUTPUT: X, STATE: X}], [{OUTPUT: X}], ["state.mean"]),
+        ([{OUTPUT: X}], [{Key(Kind.OUTPUT, "output.0"): X}], ["output", "output.0"]),
+        ([{OUTPUT: X, GRADIENT: 0 * X}], [{OUTPUT: X}], []),
+        ([{OUTPUT: X}, {OUTPUT: X, STATE: X}], [{OUTPUT: X}], []),
+    ],
+)
+def test_a_result_that_comes_or_goes_has_moved(then, now, names):
+    nights = [imprints_of(runs, [], False) for runs in (then, now)]
+    for drift in (drift_between(*nights), drift_between(*nights[::-1]), drift_in_full(then[0], now[0], *nights)):
+        assert (drift.changed, sorted(drift.names)) == (bool(names), names)
+
+
+def test_a_gradient_that_is_only_noise_may_appear():
+    noise = imprints_of([{OUTPUT: X, GRADIENT: 1e-9 * X}], [Diff(name="grad.w", ok=True, error=1.4)], False)
+    assert not drift_between(imprints_of([{OUTPUT: X, GRADIENT: 0 * X}], [], False), noise).changed
+
+
+def test_in_full_one_element_of_a_million_is_enough_unless_the_result_is_noisy():
+    then = np.ones(10**6, "f4")
+    now = np.r_[np.float32(1.001), then[1:]]
+    for error, changed in ((1e-7, True), (3e-4, False)):
+        nights = [imprints(array, error=error) for array in (then, now)]
+        assert drift_in_full({OUTPUT: then}, {OUTPUT: now}, *nights).changed == changed
+
+
 def test_a_damaged_imprint_says_nothing():
     assert drift_between({"output": "?"}, imprints(X)) is None
 
@@ -128,6 +184,30 @@ def test_what_varies_between_processes_does_not_drift(gpucompat, write_case, res
     gpucompat("run", "--candidate", "cpu", "--out", "out", "--baseline", "first")
     attempts = [attempt["purpose"] for attempt in results()["pid"]["attempts"]]
     assert ("variation" in attempts, results()["pid"]["drift"]["changed"]) == (True, False)
+
+
+def test_the_order_of_a_set_is_the_same_every_night(gpucompat, write_case, results):
+    write_case("def model(x, xp):\n    return x[0, 0] * xp.array([*map(ord, set('abcdefghij'))], 'f4')", name="set")
+    gpucompat("run", "--candidate", "cpu", "--out", "first")
+    gpucompat("run", "--candidate", "cpu", "--out", "out", "--baseline", "first")
+    assert results()["set"]["drift"]["changed"] is False
+
+
+def test_saved_results_are_not_overwritten_by_the_run_that_is_held_against_them(night, gpucompat, tmp_path):
+    night("1", "--save-results", out="saved")
+    before = (tmp_path / "saved/report.json").read_bytes()
+    ended = gpucompat("run", "--candidate", "cpu", "--out", "saved", "--against", "./saved/report.json")
+    assert (ended.returncode, "another --out" in ended.stderr) == (2, True)
+    assert (tmp_path / "saved/report.json").read_bytes() == before
+    assert night("1", "--against", "saved/report.json")[1]["drift"]["in_full"]
+
+
+def test_a_gate_names_the_cases_that_it_could_not_judge(night, gpucompat):
+    told = "--fail-on {} could not judge scaled"
+    assert told.format("drift") in night("1", out="first")[0].stdout
+    assert "could not judge" not in night("1", "--baseline", "first")[0].stdout
+    assert told.format("cost") in gpucompat("report", "out", "--fail-on", "cost").stdout
+    assert "could not judge" not in gpucompat("report", "out").stdout
 
 
 @pytest.mark.slow

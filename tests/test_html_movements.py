@@ -60,7 +60,10 @@ def test_a_drift_is_plotted_well_above_none(show, size):
 def test_a_drift_with_no_size_is_not_plotted_as_one_that_has(show):
     page = show(drifting(0, 0.005, None), "#case=a")
     assert len(set(page.each("circle", "getComputedStyle(found).fill"))) == 3
-    assert page.each(".legend") == ["drifted on 2026-03-02", "moved in shape, type, whole numbers or NaN on 2026-03-03"]
+    assert page.each(".legend") == [
+        "drifted on 2026-03-02",
+        "moved in presence, shape, type, whole numbers or NaN on 2026-03-03",
+    ]
 
 
 def test_known_failures_that_drifted_come_by_their_greatest_move(show):

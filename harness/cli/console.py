@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Set
 from pathlib import Path
 
 from rich.console import Console
@@ -13,6 +14,7 @@ from ..judge.result import Result
 from ..report.github import publish
 from ..report.record import Report, report_json
 from ..report.terminal import closing_lines, problem_lines, result_line
+from ..words import FailOn
 
 _VERDICT = re.compile(r"PASS|FAIL|FLAKY|KNOWN|FIXED|UNVERIFIED|SKIP|INVALID")
 _STYLES = {
@@ -46,11 +48,11 @@ class RunConsole:
         if self._progress:
             self._progress.stop()
 
-    def conclude(self, report: Report, folder: Path) -> None:
+    def conclude(self, report: Report, folder: Path, fail_on: Set[FailOn]) -> None:
         for line in [
             *problem_lines(report, folder),
             "",
-            *closing_lines(report, folder),
+            *closing_lines(report, folder, fail_on),
             *publish(report, os.environ, folder),
         ]:
             self._print(line)

@@ -53,7 +53,7 @@ def run_plugin(arguments: list[str], as_json: bool) -> Observer:
         raise UnableError(f"the run ended before any report was written:\n{last_words}")
     if status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR) and not observer.report.notes:
         observer.report.notes.append(last_words)
-    observer.conclude(observer.report, observer.folder)
+    observer.conclude(observer.report, observer.folder, observer.fail_on)
     return observer
 
 

@@ -47,6 +47,8 @@ _DEFAULTS = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     # Inductor's pool of compilers would outlive the case, and is slower for small models.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    # A model that is built from a set would otherwise differ from server to server, and so from night to night.
+    "PYTHONHASHSEED": "0",
 }
 
 

@@ -167,7 +167,7 @@ class Movement(Record):
 
 
 class Drift(Movement):
-    # The largest relative root mean square by which a result moved. Null: in shape, type, or where it is not finite.
+    # The largest relative root mean square by which a result moved. Null: in presence, shape, type or NaN.
     size: float | None = None
     # The results that moved furthest.
     names: list[str] = Field(default_factory=list)

@@ -5,6 +5,7 @@ from collections.abc import Set
 
 from ..judge.cost import has_risen
 from ..judge.result import Result
+from ..notes import listing
 from ..words import Exit, FailOn
 from .overview import FAILING, is_incomplete, is_predicted
 from .record import Report
@@ -21,6 +22,20 @@ def exit_code(report: Report, fail_on: Set[FailOn]) -> Exit:
     if "invalid" in verdicts:
         return Exit.USAGE
     return Exit.FAILED if any(happenings(result) & fail_on for result in report.results) else Exit.OK
+
+
+def unjudged_lines(report: Report, fail_on: Set[FailOn]) -> list[str]:
+    """Without these, a gate that had nothing to compare would look like one that found nothing."""
+    ran = [result for result in report.results if result.verdict in ("pass", "fixed")]
+    gates: dict[FailOn, tuple[list[str], str]] = {
+        "drift": ([r.id for r in ran if not r.drift], "results of the same, unedited case in an earlier run"),
+        "cost": ([r.id for r in ran if not (r.cost and r.cost.since)], "--measure, now and in an earlier run"),
+    }
+    return [
+        f"--fail-on {gate} could not judge {listing(ids)}: it needs {need}"
+        for gate, (ids, need) in gates.items()
+        if ids and gate in fail_on
+    ]
 
 
 def git_bisect_code(report: Report) -> int:

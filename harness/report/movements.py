@@ -52,7 +52,7 @@ def _settled_costs(run: StoredRun) -> dict[str, Cost]:
 
 
 def describe_drift(drift: Drift) -> str:
-    size = f"by {percent(drift.size)}" if drift.size is not None else "in shape, type, whole numbers or NaN"
+    size = f"by {percent(drift.size)}" if drift.size is not None else "in presence, shape, type, whole numbers or NaN"
     return f"{listing(drift.names)} moved {size}{_since(drift)}"
 
 

@@ -1,15 +1,17 @@
 """The report as lines for a terminal. Every line is plain text: a case's words never act as markup."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from pathlib import Path
 
 from ..case.errors import shown
 from ..judge.result import Diff, Failure, Result
 from ..notes import Code, Note, listing
+from ..words import FailOn
 from .calls import Fact, alone_facts, call_facts, coverage_facts, describe_weakness
 from .coverage import sweep_lines
 from .diffs import describe_diff, percent, side_names
 from .escape import printable, shorten
+from .exits import unjudged_lines
 from .movements import cost_doubts, describe_cost, movement_lines
 from .overview import describe_counts, gpu_caveat, group_by_signature, headline, is_predicted, weak_passes
 from .record import Report
@@ -90,7 +92,7 @@ def problem_lines(report: Report, folder: Path | None = None) -> list[str]:
     return lines
 
 
-def closing_lines(report: Report, folder: Path) -> list[str]:
+def closing_lines(report: Report, folder: Path, fail_on: Set[FailOn] = frozenset()) -> list[str]:
     lines = [*report.notes, *(sweep_lines(report.sweep) if report.sweep else ())]
     if report.missing:
         lines.append(f"no result for {len(report.missing)} cases: {_listing(report.missing)}")
@@ -104,6 +106,7 @@ def closing_lines(report: Report, folder: Path) -> list[str]:
         lines += [f"{heading}: {len(cases) - _MOST_MOVED} more cases"] * (len(cases) > _MOST_MOVED)
     if doubts := cost_doubts(report):
         lines.append(f"cost may have changed, but that is not confirmed: {_listing([name for name, _ in doubts])}")
+    lines += unjudged_lines(report, fail_on)
     if baseline := report.baseline:
         changed = [f"{name} {then or 'absent'} → {now or 'absent'}" for name, (then, now) in baseline.versions.items()]
         listings = {

@@ -24,7 +24,7 @@ from ..report.lock import holding_folder
 from ..report.overview import FAILING
 from ..report.record import Report
 from ..report.terminal import closing_lines
-from ..words import Exit, UnableError, UsageError
+from ..words import Exit, FailOn, UnableError, UsageError
 from . import nodes
 from .attachments import Attachments, node_id
 from .attendance import Attendance
@@ -44,6 +44,7 @@ class Observer:
 
     report: Report | None = None
     folder: Path | None = None
+    fail_on: frozenset[FailOn] = frozenset()
     code: Exit | None = None
     error: UsageError | UnableError | None = None
 
@@ -271,7 +272,7 @@ class CaseSession:
                     session.exitstatus = int(Exit.UNABLE)
                 return
             report = self.observer.report = self.recorder.finish(self.attendance.may_remain)
-        self.observer.folder = self.recorder.folder
+        self.observer.folder, self.observer.fail_on = self.recorder.folder, self.settings.fail_on
         attached = self.recorder.attached
         counted = [result for result in report.results if not attached.get(result.id)]
         code = self.observer.code = exit_code(report.model_copy(update={"results": counted}), self.settings.fail_on)
@@ -291,7 +292,7 @@ class CaseSession:
         if type(self.observer) is Observer and self.observer.report and self.observer.folder:
             terminalreporter.section("gpucompat")
             for line in [
-                *closing_lines(self.observer.report, self.observer.folder),
+                *closing_lines(self.observer.report, self.observer.folder, self.observer.fail_on),
                 *publish(self.observer.report, os.environ, self.observer.folder),
             ]:
                 terminalreporter.write_line(line)

@@ -46,6 +46,10 @@ def read_settings(config: pytest.Config) -> Settings:
         raise UsageError(f"repeat: found {repeat!r}; expected a whole number of at least 1")
     if python and option("with"):
         raise UsageError("give --python or --with, not both: one names an environment, and the other builds one")
+    against, out = path("against"), path("out")
+    against = against.parent if against and against.is_file() else against
+    if against and out and against.resolve() == out.resolve() and not option("save-results"):
+        raise UsageError(f"--against: this run would replace the saved one in {out}; give another --out")
     try:
         libraries = set(map(library_name, words("library")))
     except ValueError as error:
@@ -58,7 +62,7 @@ def read_settings(config: pytest.Config) -> Settings:
             requirements=tuple(option("with") or ()),
             measure=bool(option("measure")),
             save_results=bool(option("save-results")),
-            against=path("against"),
+            against=against,
             slot=worker.get("gpucompat_slot", 0),
             slots=worker.get("gpucompat_slots", 1),
         ),
@@ -68,7 +72,7 @@ def read_settings(config: pytest.Config) -> Settings:
         libraries=libraries,
         shard=read_shard(option("shard")) if option("shard") else None,
         last_failed=bool(option("last-failed")),
-        out=path("out"),
+        out=out,
         durations=path("durations"),
         baseline=path("baseline"),
         history=path("history"),

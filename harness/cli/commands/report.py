@@ -45,5 +45,5 @@ def command(
         for part, folder in zip(parts, folders, strict=True):
             copy_files(part, folder, out)
         finish_report(merged, out, earlier, History(history) if history else None)
-    RunConsole(as_json).conclude(merged, out)
+    RunConsole(as_json).conclude(merged, out, failing)
     raise typer.Exit(exit_code(merged, failing))

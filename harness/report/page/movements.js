@@ -17,7 +17,7 @@ function bytes(amount) {
 
 const growth = (ratio) =>
   ratio === undefined ? "up from nothing" : `${ratio < 1 ? "-" : "+"}${percent(Math.abs(ratio - 1))}`;
-const driftSize = (size) => (size === undefined ? "in shape, type, whole numbers or NaN" : `by ${percent(size)}`);
+const driftSize = (size) => (size === undefined ? "in presence, shape, type, whole numbers or NaN" : `by ${percent(size)}`);
 const driftBadge = (size) => badge(size === undefined ? "drift" : `drift: ${percent(size)}`, "drift");
 
 function movementMarks({ drift, cost }) {
