@@ -23,7 +23,7 @@ class Code(Enum):
     NO_GPU = "there is no GPU here, so the GPU side did not run"
     NOT_PREDICTED = "the stand-in for a GPU broke off, so a GPU's own errors may have been missed: {}"
     RANDOM = "{}"
-    UNCHECKED = "{}: empty, NaN, or so near rounding noise that an error of 100% would pass"
+    UNCHECKED = "{}: empty, NaN, zero, or so near rounding noise that an error of 100% would pass"
     # How the comparison decided.
     TF32 = ""
     TF32_ALLOWANCE = (

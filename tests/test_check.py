@@ -144,3 +144,9 @@ def test_every_nan_stays_one_in_bfloat16():
 )
 def test_the_name_of_a_changed_weight_or_input(source, name):
     assert str(Key(Kind.STATE, source)) == name
+
+
+def test_no_tolerance_is_offered_for_bools():
+    sides = (Recorded({PLAIN: {OUTPUT: np.array([True, last])}}) for last in (True, False))
+    (wrong,) = check(*sides).wrong
+    assert (wrong.figures["differing"], "atol" in wrong.figures) == (1, False)

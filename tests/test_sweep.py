@@ -84,6 +84,7 @@ def test_findings_are_confirmed_shrunk_and_written_and_a_crash_costs_one_trial(s
         1,
         {"aten.erf values": ("fail", "wrong_result"), "aten.erfc crash": ("fail", "crash")},
     ), ended.stdout
+    assert results()["aten.erfc crash"]["again"] == "gpucompat sweep --library torch --candidate cpu --budget 3"
     result = results()["aten.erf values"]
     assert "size: odd" in result["title"]
     assert yaml.safe_load((tmp_path / result["path"]).read_text())["inputs"]["x0"]["shape"] == [13]

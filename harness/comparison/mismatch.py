@@ -72,7 +72,8 @@ def figures_of(pair: Pair, marks: Marks, exact: np.ndarray | None) -> dict[str, 
         cpu, gpu = from_truth
         nearer = "reference" if _NEARER * cpu < gpu else "candidate" if _NEARER * gpu < cpu else "both"
         figures.update(exact=_value(exact, worst), nearer=nearer)
-    if 0 < (largest := float(profile.max())) < math.inf:  # huge integers may differ by less than a float can tell
+    # Huge integers may differ by less than a float can tell, and what lets one bool pass would let them all.
+    if 0 < (largest := float(profile.max())) < math.inf and pair.dtype != "bool":
         # Split between the two terms, so that neither a large element nor a zero needs an absurd figure.
         split = 0 < ratio * usual < 1e300
         figures.update(rtol=_rounded_up(ratio) if split else 0.0, atol=_rounded_up(ratio * usual if split else largest))

@@ -70,7 +70,13 @@ def command(
     given = {"candidate": candidate.value, "out": out, "baseline": baseline, "fail-on": "new"}
     arguments = [f"--gpucompat-{name}={value}" for name, value in given.items() if value is not None]
     arguments += ["-pgpucompat.session.sweeping", f"--sweep-plan={plan.model_dump_json()}"]
-    arguments += [f"--sweep-again={shlex.join(['gpucompat', *sys.argv[1:]])}"]
+    arguments += [f"--sweep-again={shlex.join(['gpucompat', *_without_out(sys.argv[1:])])}"]
     arguments += xdist_arguments(workers, [], ["--dist=each"])
     ended = run_plugin(arguments, as_json)
     raise typer.Exit(Exit.UNABLE if ended.code is None else ended.code)
+
+
+def _without_out(words: list[str]) -> list[str]:
+    """Or a command that is copied from the report would write over that report."""
+    pairs = zip(["", *words], words, strict=False)
+    return [word for before, word in pairs if "--out" not in (before, word.partition("=")[0])]
