@@ -104,7 +104,9 @@ def test_back_and_forward_keep_the_controls_and_the_list_together(show):
     page.go(2)
     page.click(".group > summary")
     page.tab.load("Page.navigate", url="about:blank")
-    page.tab.load("Runtime.evaluate", expression="history.back()")
+    # A script that leaves its document may be gone before it can answer.
+    visited = page.tab.call("Page.getNavigationHistory")
+    page.tab.load("Page.navigateToHistoryEntry", entryId=visited["entries"][visited["currentIndex"] - 1]["id"])
     page.settle()
     assert (controls(page), page.text("#shown"), open_rows(page)) == (["pool", "torch"], "1 of 61 cases", ["avg-pool"])
 
