@@ -191,6 +191,30 @@ def test_an_error_a_fault_and_a_crash_name_their_call(stand_in, run):
     assert [call["operation"] for _, _, call in run(code, "crash").crashes] == ["cupy.sin"]
 
 
+@pytest.mark.parametrize(
+    ("code", "messages"),
+    [
+        ("import pytest; raise KeyError(1)", ["KeyError: 1"]),
+        ("sys.excepthook = print; raise KeyError(1)", ["KeyError: 1"]),
+        ("import code; code.InteractiveInterpreter().runsource('raise KeyError(1)')", []),
+        (
+            """
+            def test_one():
+                raise KeyError(1)
+            if __name__ == "__main__":
+                import pytest
+                assert pytest.main(["--disable-plugin-autoload", __file__]) == 1
+            """,
+            [],
+        ),
+    ],
+    ids=["pytest imported", "hook replaced", "caught by a console", "caught by pytest"],
+)
+def test_only_an_uncaught_error_ends_a_program(stand_in, run, code, messages):
+    ended = run(code)
+    assert ([event["message"] for event in ended.of("ended")], ended.returncode) == (messages, len(messages))
+
+
 @pytest.mark.skipif(not find_spec("cupy"), reason="needs CuPy")
 def test_the_real_package_is_hooked_and_passes_for_itself(run):
     code = """
@@ -203,6 +227,7 @@ def test_the_real_package_is_hooked_and_passes_for_itself(run):
     print([pickle.loads(pickle.dumps(f)) is f for f in functions[:4]], inspect.signature(cupy.clip), cupy)
     print(special.erf, copy.deepcopy(cupy.add), isinstance(cupy.add, cupy.ufunc), cupy.add.nin, cupy.add.__doc__)
     print(cupy.max is cupy.amax, cupyx.scatter_add.__name__, cupy.RawKernel, cupy.get_array_module(1).__name__)
+    print("pytest" in sys.modules)  # the lazy module cupy.testing imports it
     # With no device each call fails, but only after CuPy's compiled code has dispatched it.
     import contextlib, numpy as np
     host = np.ones(4)

@@ -158,7 +158,8 @@ class Hooks:
 def _is_operation(member: str, value: Any) -> bool:
     if type(value).__name__ in ("ufunc", "_GUFunc"):
         return type(value).__module__.startswith("cupy")
-    return (isinstance(value, FunctionType) or member == "fuse") and str(value.__module__).startswith("cupy")
+    # `isinstance` would load a lazy module, such as `cupy.testing`.
+    return (type(value) is FunctionType or member == "fuse") and str(value.__module__).startswith("cupy")
 
 
 def _is_alias(member: str, function: Any) -> bool:

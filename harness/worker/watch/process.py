@@ -119,8 +119,17 @@ class Process:
 
     def _at_exit(self) -> None:
         self.pause()
-        # Python keeps an uncaught error there, whoever has replaced `sys.excepthook`. So does pytest, for its debugger.
-        if (error := getattr(sys, "last_value", None)) and "_pytest" not in sys.modules:
+        if error := _uncaught_error():
             self.ended_by(error)
         with suppress(Exception):
             self._hooks.close()
+
+
+def _uncaught_error() -> BaseException | None:
+    """Python keeps it in `sys.last_value`, whoever has replaced `sys.excepthook`.
+
+    pytest and consoles put errors that they caught there too, but those never reached the outermost frame.
+    """
+    error = getattr(sys, "last_value", None)
+    trace = getattr(error, "__traceback__", None)
+    return error if trace and trace.tb_frame.f_back is None else None
