@@ -80,9 +80,11 @@ def test_pytorch_s_tf32_goes_off_however_it_was_set(judge, setting, precision, v
     ("library", "expression"),
     [("torch", "xp.nn.functional.dropout(x)"), ("cupy", "x * xp.random.rand(4, 5).astype(x.dtype)")],
 )
-def test_random_numbers_are_unverified(judge, library, expression):
-    result = judge(f"def model(x, xp):\n    return {expression}", library=library)
-    assert (result.verdict, "random" in codes(result)) == ("unverified", True), result
+@pytest.mark.parametrize(("fault", "verdict"), [(1, "pass"), (1.2, "fail")])
+def test_a_model_that_draws_is_compared_with_equal_draws(judge, library, expression, fault, verdict):
+    code = f"def model(x, xp, target):\n    return {expression} * ({fault} if target.role == 'candidate' else 1)"
+    result = judge(code, library=library)
+    assert (result.verdict, "same_draws" in codes(result)) == (verdict, True), result
 
 
 @pytest.mark.parametrize(
