@@ -18,7 +18,7 @@ from harness.engine.options import Options
 from harness.envs.existing import Existing
 from harness.judge.cost import cost_of, has_risen, held_against
 from harness.judge.result import Figures, Result, Round
-from harness.report.movements import apply_movements, latest_figures
+from harness.report.movements import apply_movements, describe_cost, latest_figures
 from harness.report.record import Report
 from harness.report.stored_run import stored
 from harness.report.summary import render_summary
@@ -85,6 +85,27 @@ def test_what_a_slow_or_busy_host_explains_is_no_change_either_way(sign):
     rise, fall = judged(disturbed, quiet), judged(quiet, disturbed)
     assert (rise.changed, rise.unconfirmed, fall.changed, fall.unconfirmed) == (False, ["time"], False, [])
     assert judged(rounds(*[2] * 6, **{**sign, "fastest": 2}), quiet).metrics == ["time"]
+
+
+def test_nights_whose_calls_overlap_are_no_change_either_way():
+    """As two unchanged nights of a tiny gradient were on an H200, with yardsticks that were alike."""
+    quick, slow = rounds(*[0.5] * 6, fastest=0.22, seed=1), rounds(*[0.68] * 6, fastest=0.33)
+    rise, fall = judged(slow, quick), judged(quick, slow)
+    assert (rise.changed, rise.unconfirmed, fall.changed) == (False, ["time"], False)
+    assert judged(rounds(*[1] * 6, fastest=0.6), quick).metrics == ["time"]
+
+
+def test_a_fall_must_be_beyond_the_host_at_its_worst_on_the_earlier_night():
+    disturbed = rounds(1.3, 1.3) + rounds(1.3, host=1.6)
+    assert not judged(rounds(*[1] * 6), disturbed).changed
+    assert judged(rounds(*[0.5] * 6), disturbed).metrics == ["time"]
+    assert judged(disturbed * 2).metrics == ["time"]
+
+
+def test_a_doubt_about_time_is_told_beside_a_change_in_memory():
+    cost = judged(rounds(*[1.3] * 6, host=1.5, peak=1300))
+    assert (cost.metrics, cost.unconfirmed) == (["memory"], ["time"])
+    assert describe_cost(cost).endswith("its time may have changed, but that is not confirmed")
 
 
 def test_a_slow_host_does_not_explain_the_time_of_the_device():

@@ -16,6 +16,8 @@ _MOST_WAITING = 0.75
 # The measured share leaves out the host's own work in synchronising, which is much of a tiny call.
 _SHARE_MARGIN = 2
 
+_Pick = Callable[[list[float]], float]
+
 
 def cost_of(rounds: Sequence[Round], first_call: float) -> Cost:
     seconds = _seconds(rounds)
@@ -46,7 +48,8 @@ def moves_between(then: Sequence[Round], now: Sequence[Round]) -> dict[Metric, i
     if not (then and now):
         return {}
     moves: dict[Metric, int] = {
-        "time": _is_slower(then, now) - _is_slower(now, then),
+        # The earlier night cannot be measured again, so a fall must be beyond the host at its worst on that night.
+        "time": _is_slower(then, now, min) - _is_slower(now, then, max),
         "memory": _is_bigger(then, now) - _is_bigger(now, then),
     }
     return {metric: move for metric, move in moves.items() if move}
@@ -57,11 +60,13 @@ def has_risen(cost: Cost) -> bool:
     return any((ratios[metric] or float("inf")) > 1 for metric in cost.metrics)
 
 
-def _is_slower(quick: Sequence[Round], slow: Sequence[Round]) -> bool:
+def _is_slower(quick: Sequence[Round], slow: Sequence[Round], host_at: _Pick) -> bool:
     """And by more than the host explains. Other work can only add time, so each side counts at its best."""
-    least = _FACTOR * _hosts_part(quick, slow)
-    fastest = _ratio_of_least(quick, slow, lambda each: each.fastest) or math.inf
-    return min(fastest, _best(slow) / _best(quick)) >= least and _took_longer(quick, slow)
+    least = _FACTOR * _hosts_part(quick, slow, host_at)
+    fastest = _ratio(quick, slow, lambda each: each.fastest) or math.inf
+    # The yardsticks miss some of a host's moods, such as how soon a thread wakes. Those show as a spread among the calls.
+    is_apart = all((each.fastest or math.inf) > _best(quick) for each in slow)
+    return is_apart and min(fastest, _best(slow) / _best(quick)) >= least and _took_longer(quick, slow)
 
 
 def _took_longer(quick: Sequence[Round], slow: Sequence[Round]) -> bool:
@@ -72,23 +77,24 @@ def _took_longer(quick: Sequence[Round], slow: Sequence[Round]) -> bool:
     return bool(mannwhitneyu(_samples(slow), _samples(quick)).pvalue < _SIGNIFICANCE)
 
 
-def _hosts_part(quick: Sequence[Round], slow: Sequence[Round]) -> float:
+def _hosts_part(quick: Sequence[Round], slow: Sequence[Round], host_at: _Pick) -> float:
     """The factor by which a slower or a busier host would have slowed the call."""
     slowing = max(
-        _ratio_of_least(quick, slow, lambda each: each.yardstick) or 1,
-        _ratio_of_least(quick, slow, lambda each: each.memory_yardstick) or 1,
+        _ratio(quick, slow, lambda each: each.yardstick, host_at) or 1,
+        _ratio(quick, slow, lambda each: each.memory_yardstick, host_at) or 1,
         1,
     )
-    crowding = _ratio_of_least(quick, slow, lambda each: 1 / (1 - min(each.waiting, _MOST_WAITING))) or 1
+    crowding = _ratio(quick, slow, lambda each: 1 / (1 - min(each.waiting, _MOST_WAITING)), host_at) or 1
     share = min(1.0, _SHARE_MARGIN * max(each.host_share for each in quick))
     return (1 + share * (slowing - 1)) * max(crowding, 1)
 
 
-def _ratio_of_least(
-    quick: Sequence[Round], slow: Sequence[Round], figure: Callable[[Round], float | None]
+def _ratio(
+    quick: Sequence[Round], slow: Sequence[Round], figure: Callable[[Round], float | None], pick: _Pick = min
 ) -> float | None:
-    below, above = (min(filter(None, map(figure, rounds)), default=None) for rounds in (quick, slow))
-    return above / below if above and below else None
+    """Of the slow side's figure that `pick` chooses, to the quick side's least."""
+    below, above = (list(filter(None, map(figure, rounds))) for rounds in (quick, slow))
+    return pick(above) / min(below) if above and below else None
 
 
 def _best(rounds: Sequence[Round]) -> float:

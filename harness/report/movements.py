@@ -63,7 +63,7 @@ def describe_cost(cost: Cost) -> str:
         parts.append(f"{cost.peak_bytes / 2**20:,.1f} MiB at the peak{ratio}")
     parts.append(f"{_duration(cost.compile_seconds)} more for the first call")
     doubt = f"; its {' and '.join(cost.unconfirmed)} may have changed, but that is not confirmed"
-    return ", ".join(parts) + (_since(cost) if cost.changed else doubt if cost.unconfirmed else "")
+    return ", ".join(parts) + (_since(cost) if cost.changed else "") + (doubt if cost.unconfirmed else "")
 
 
 def movement_lines(report: Report) -> dict[str, list[tuple[str, str]]]:
