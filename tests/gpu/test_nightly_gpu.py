@@ -4,16 +4,19 @@ import pytest
 
 pytestmark = pytest.mark.gpu
 
-# With the knob at 13 in place of 10: 30% more work and memory, and results that are 0.1% larger.
+# With the knob at 13 in place of 10: 30% more work, up to 30% more memory, and results that are 0.1% larger.
+# The kernels are few and long, or the host's time to launch them would be much of the call, and would not grow.
 PLANTED = """
 import pathlib
 
 def model(x, xp, target):
     knob = int(pathlib.Path({knob!r}).read_text())
-    work = xp.tile(xp.ones_like(x[0, :1]), (knob << 24 if target.device == "gpu" else 1,))
+    rows, columns = (knob << 11, 1 << 12) if target.device == "gpu" else (1, 1)
+    work = xp.tile(xp.zeros_like(x[:1, :1]), (rows, columns))
+    square = work[:columns] + 0
     for _ in range(8):
-        work = work * 1.0
-    return x * (1 + (knob - 10) / 3000) * work[-1]
+        work = work @ square
+    return x * (1 + (knob - 10) / 3000) + work[-1, -1]
 """
 
 
@@ -29,4 +32,5 @@ def test_planted_drift_time_and_memory(gpucompat, write_case, results, on_gpu, t
     print(ended.stdout)
     drift, cost = (results()["planted"][name] for name in ("drift", "cost"))
     assert (drift["changed"], drift["size"]) == (True, pytest.approx(1e-3, rel=0.01))
-    assert (cost["changed"], cost["metrics"]) == (True, ["memory", "time"])
+    assert (cost["changed"], cost["metrics"]) == (True, ["memory", "time"]), cost
+    assert cost["time_ratio"] == pytest.approx(1.3, abs=0.1)
