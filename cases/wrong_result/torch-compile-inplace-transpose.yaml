@@ -16,3 +16,4 @@ expect:
   mode: wrong_result
   component: inductor
   operation: torch.compile
+  flaky: true
