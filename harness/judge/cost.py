@@ -64,7 +64,7 @@ def _is_slower(quick: Sequence[Round], slow: Sequence[Round], host_at: _Pick) ->
     """And by more than the host explains. Other work can only add time, so each side counts at its best."""
     least = _FACTOR * _hosts_part(quick, slow, host_at)
     fastest = _ratio(quick, slow, lambda each: each.fastest) or math.inf
-    # The yardsticks miss some of a host's moods, such as how soon a thread wakes. Those show as a spread among the calls.
+    # The yardsticks miss some disturbances, which then show only as a spread among the calls.
     is_apart = all((each.fastest or math.inf) > _best(quick) for each in slow)
     return is_apart and min(fastest, _best(slow) / _best(quick)) >= least and _took_longer(quick, slow)
 
