@@ -12,11 +12,13 @@ from pathlib import Path
 
 from harness import load_cases
 from harness.case.discovery import bundled_folder
+from harness.judge.cost import ROUNDS, cost_of, held_against
 from harness.report.movements import cost_doubts, movement_lines
 from harness.report.record import Report, read_report
 
 MOST_SECONDS = 300
 SAMPLE = 20
+SLOWDOWNS = (1.3, 1.5, 2.0)
 
 
 def measurable(seed: int) -> list[str]:
@@ -34,6 +36,20 @@ def night(out: Path, *words: str) -> Report:
         f"{out.name}: {dict(verdicts)} in {report.seconds:.0f} s", "" if report.complete else "INCOMPLETE", flush=True
     )
     return report
+
+
+def if_slower(first: Report, second: Report, factor: float) -> Counter[str]:
+    """What this host's noise lets through. It is a best case, since the measurement stands in for its own repeat."""
+    before, answers = {result.id: result.cost for result in first.results}, Counter[str]()
+    for result in second.results:
+        if result.cost and (then := before.get(result.id)):
+            rounds = [each.model_copy() for each in result.cost.rounds[:ROUNDS]]
+            for each in rounds:
+                each.samples = [factor * sample for sample in each.samples]
+                each.fastest = each.fastest and factor * each.fastest
+            cost = held_against(then, cost_of(rounds * 2, 0))
+            answers["reported" if "time" in cost.metrics else "in doubt" if cost.unconfirmed else "missed"] += 1
+    return answers
 
 
 def main() -> int:
@@ -56,6 +72,8 @@ def main() -> int:
     moved = {**movement_lines(second), "new": [(r.id, r.verdict) for r in second.results if r.change == "new"]}
     for heading, lines in moved.items():
         print(f"{heading}: {len(lines)}", *(f"  {case_id}: {told}" for case_id, told in lines), sep="\n")
+    for factor in SLOWDOWNS if given.what == "cost" else ():
+        print(f"had the second run taken {factor} times as long: {dict(if_slower(first, second, factor))}")
     is_timed = (given.what, given.candidate) == ("drift", "gpu")
     is_slow = is_timed and max(first.seconds, second.seconds) > MOST_SECONDS
     return int(any(moved.values()) or is_slow or not (held and first.complete and second.complete))
