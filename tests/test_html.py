@@ -335,6 +335,52 @@ def test_a_crowded_row_keeps_room_for_what_is_wrong(show, width):
     assert page.tab.evaluate("document.documentElement.scrollWidth") <= width
 
 
+@pytest.mark.parametrize(
+    ("message", "gist"),
+    [
+        ("Error: UNIMPLEMENTED: \nCan't lower it.\n\nIt must have:", "Error: UNIMPLEMENTED: Can't lower it."),
+        ("Error: at 2:4:\ndef f(n):\n    arange(n)\n    ^\nnot a power of 2", "Error: at 2:4: not a power of 2"),
+        ("Error: at 2:4:\ndef f(n):\n    g(n)\n    ^", "Error: at 2:4:"),
+        ("Error: ptxas said:\nno such type\n  half x;\n  ^\n1 error", "Error: ptxas said: no such type"),
+        ("CUDA error: misaligned address\nFor debugging, consider", "CUDA error: misaligned address"),
+        ("", ""),
+    ],
+)
+def test_a_row_gives_the_error_and_not_only_the_line_that_announces_it(show, message, gist):
+    page = show(sample.report(sample.result("a", "fail", failure=sample.failure(message=message))))
+    assert page.text(".gist") == gist
+
+
+@pytest.mark.parametrize(
+    ("candidate", "reference", "values"),
+    [
+        (0.27134567, 0.26601234, "gpu 0.2713, cpu 0.266"),
+        (-20.57700538635254, -20.584184285425064, "gpu -20.577, cpu -20.584"),
+        (1.0000000000000002, 1.0, "gpu 1.0000000000000002, cpu 1"),
+    ],
+)
+def test_a_row_gives_as_few_digits_as_tell_the_sides_apart(show, candidate, reference, values):
+    case = sample.mismatch("a")
+    case.diffs = [Diff(name="output", ok=False, size=2, differing=1, candidate=candidate, reference=reference)]
+    assert show(sample.report(case)).text(".gist").endswith(values)
+
+
+def test_on_a_phone_a_deep_parameters_name_wraps(show):
+    name = "grad.module.bert.encoder.layer.1.attention.output.LayerNorm.weight"
+    diff = Diff(name=name, ok=False, size=2, differing=1, profile=[0.0, 1.0])
+    page = show(sample.report(sample.result("a", "fail", diffs=[diff])), "#case=a", width=390)
+    assert name in page.text("figcaption")
+    assert page.tab.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_on_a_phone_the_grids_rows_keep_their_names_as_it_scrolls(show):
+    components = ["cudnn", "cufft", "cusolver", "cuda_runtime", "triton", "nvrtc", "xla", "inductor"]
+    known = [sample.result(name, "known", failure=sample.failure(component=name)) for name in components]
+    page = show(sample.report(*known), width=390)
+    assert page.each(".scroll", "(found.scrollLeft = found.scrollWidth, found.scrollLeft)")[0] > 200
+    assert page.in_view("#grid th[scope=row]")
+
+
 def test_a_sweeps_coverage_is_whole_and_leaves_the_first_screen_to_its_failures(show):
     operators = {f"op{n}": n // 40 for n in range(600)}
     sweep = Sweep(checks=4200, seed=3, operators=operators, variations={"size: odd": 1200}, unchecked=["aten.histc"])

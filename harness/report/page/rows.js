@@ -54,7 +54,7 @@ function caseRow(result) {
 function evidence(result) {
   const problem = problemOf(result);
   const [worst] = [...mismatchesOf(callDiffs(problem)), ...mismatchesOf(result.diffs)];
-  if (problem.mode !== "wrong_result" || !worst) return firstLine(problem.message);
+  if (problem.mode !== "wrong_result" || !worst) return gistOf(problem.message);
   const sides = sidesOf(worst);
   const values = worst.candidate === undefined ? "" :
     `; ${sides.candidate} ${brief(worst.candidate, worst.reference)}, ` +
@@ -62,10 +62,21 @@ function evidence(result) {
   return firstLine(`${worst.name}: ${describeMismatch(worst)}${values}`);
 }
 
-// A few digits, where those tell it from the other side.
+// A first line that ends in a colon only announces the error. That comes next, or after the source that a caret marks.
+function gistOf(message) {
+  const [first = "", ...rest] = message.split("\n").map((line) => line.trim()).filter(Boolean);
+  const caret = / at \d+:\d+:$/.test(first) ? rest.findLastIndex((line) => line === "^") : -1;
+  return firstLine(first.endsWith(":") ? sentences(first, rest[caret + 1]) : first);
+}
+
+// As few digits as tell it from the other side.
 function brief(value, other) {
-  const short = (each) => exactly(each)?.replace(/\d+\.\d+/g, (digits) => Number(Number(digits).toPrecision(4)));
-  return short(value) === short(other) ? exactly(value) : short(value);
+  const short = (each, digits) =>
+    exactly(each)?.replace(/\d+\.\d+/g, (part) => Number(Number(part).toPrecision(digits)));
+  for (let digits = 4; digits < 16; digits++) {
+    if (short(value, digits) !== short(other, digits)) return short(value, digits);
+  }
+  return exactly(value);
 }
 
 function since(group) {
