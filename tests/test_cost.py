@@ -1,8 +1,9 @@
 """Time and memory, held against an earlier run. No test here depends on how quick the machine is."""
 
+import json
 import sys
 from collections import Counter
-from itertools import groupby
+from itertools import groupby, permutations
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +17,7 @@ from harness.debug.bisect.search import Reading
 from harness.engine.engine import Engine
 from harness.engine.options import Options
 from harness.envs.existing import Existing
-from harness.judge.cost import cost_of, has_risen, held_against
+from harness.judge.cost import cost_of, has_risen, held_against, moves_between
 from harness.judge.result import Figures, Result, Round
 from harness.report.movements import apply_movements, describe_cost, latest_figures
 from harness.report.record import Report
@@ -87,12 +88,20 @@ def test_what_a_slow_or_busy_host_explains_is_no_change_either_way(sign):
     assert judged(rounds(*[2] * 6, **{**sign, "fastest": 2}), quiet).metrics == ["time"]
 
 
-def test_nights_whose_calls_overlap_are_no_change_either_way():
-    """As two unchanged nights of a tiny gradient were on an H200, with yardsticks that were alike."""
-    quick, slow = rounds(*[0.5] * 6, fastest=0.22, seed=1), rounds(*[0.68] * 6, fastest=0.33)
-    rise, fall = judged(slow, quick), judged(quick, slow)
+def test_a_change_must_be_beyond_the_spread_of_either_night():
+    steady, unsteady = rounds(*[1] * 6, seed=1), rounds(*[1.7] * 6, fastest=1.3)
+    rise, fall = judged(unsteady, steady), judged(steady, unsteady)
     assert (rise.changed, rise.unconfirmed, fall.changed) == (False, ["time"], False)
-    assert judged(rounds(*[1] * 6, fastest=0.6), quick).metrics == ["time"]
+    assert not judged(rounds(*[1.3] * 6), rounds(1.15, 1.15, 1.15, fastest=0.9)).changed
+    assert judged(rounds(*[2.6] * 6, fastest=2), steady).metrics == ["time"]
+
+
+def test_recorded_nights_of_a_shared_host_are_no_change():
+    """20 bundled cases, unchanged, on four nights of two virtual machines with an H200."""
+    recorded = json.loads(Path(__file__).with_name("unchanged_nights.json").read_text())
+    for case_id, nights in recorded.items():
+        for then, now in permutations([[Round(**each) for each in night] for night in nights], 2):
+            assert moves_between(then, now) == {}, case_id
 
 
 def test_a_fall_must_be_beyond_the_host_at_its_worst_on_the_earlier_night():
@@ -206,6 +215,22 @@ def test_a_timed_call_takes_the_gradient_and_compiles_nothing(measuring, write_c
     result = measuring(write_case(COUNTING[library].format(log=str(log)), library=library, **keys))
     assert result.cost.seconds > 0
     assert is_right(len(log.read_text().split()))
+
+
+def test_a_timed_backward_pass_stays_on_the_calling_thread(measuring, write_case):
+    pytest.importorskip("torch")
+    code = """
+        import torch
+
+        def model(x):
+            with open("log", "a") as log:
+                print(torch.autograd.is_multithreading_enabled(), file=log)
+            return x * x
+        """
+    path = write_case(code, library="torch")
+    assert measuring(path).cost
+    judged_then_timed = [said for said, _ in groupby((path.parent / "log").read_text().split())]
+    assert judged_then_timed == ["True", "False"]
 
 
 def test_what_loading_takes_is_no_part_of_the_peak(measuring, write_case):

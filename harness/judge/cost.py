@@ -62,11 +62,17 @@ def has_risen(cost: Cost) -> bool:
 
 def _is_slower(quick: Sequence[Round], slow: Sequence[Round], host_at: _Pick) -> bool:
     """And by more than the host explains. Other work can only add time, so each side counts at its best."""
-    least = _FACTOR * _hosts_part(quick, slow, host_at)
+    least = _FACTOR * _hosts_part(quick, slow, host_at) * max(_spread(quick), _spread(slow))
     fastest = _ratio(quick, slow, lambda each: each.fastest) or math.inf
-    # The yardsticks miss some disturbances, which then show only as a spread among the calls.
-    is_apart = all((each.fastest or math.inf) > _best(quick) for each in slow)
-    return is_apart and min(fastest, _best(slow) / _best(quick)) >= least and _took_longer(quick, slow)
+    return min(fastest, _best(slow) / _best(quick)) >= least and _took_longer(quick, slow)
+
+
+def _spread(rounds: Sequence[Round]) -> float:
+    """Of a usual call to the fastest. A neighbour that slows most calls so much may have slowed the fastest as well.
+
+    The yardsticks miss that, since they are short enough to fall into its pauses.
+    """
+    return max(1.0, _best(rounds) / min(each.fastest or math.inf for each in rounds))
 
 
 def _took_longer(quick: Sequence[Round], slow: Sequence[Round]) -> bool:

@@ -218,6 +218,10 @@ class Backend(Protocol):
         """The program to run, on the CPU, as `Variation.jittered` says. `job.nudge_seed` seeds it."""
         raise LookupError("this library cannot move the results of its operations")
 
+    def timing(self) -> AbstractContextManager[Any]:
+        """Held while calls are timed."""
+        return nullcontext()
+
     def peak_memory(self, step: Callable[[], None]) -> int | None:
         """The most bytes that the library has in use on the GPU during a step, which has been taken before."""
         return None

@@ -14,7 +14,7 @@ def model(x, xp, target):
     rows, columns = (knob << 11, 1 << 12) if target.device == "gpu" else (1, 1)
     work = xp.tile(xp.zeros_like(x[:1, :1]), (rows, columns))
     square = work[:columns] + 0
-    for _ in range(8):
+    for _ in range(4):
         work = work @ square
     return x * (1 + (knob - 10) / 3000) + work[-1, -1]
 """
@@ -23,7 +23,8 @@ def model(x, xp, target):
 @pytest.mark.parametrize("library", ["torch", "jax", "cupy"])
 def test_planted_drift_time_and_memory(gpucompat, write_case, results, on_gpu, tmp_path, library):
     knob = tmp_path / "knob"
-    write_case(PLANTED.format(knob=str(knob)), name="planted", library=library, gradient=False)
+    without_tf32 = {"JAX_DEFAULT_MATMUL_PRECISION": "highest"}
+    write_case(PLANTED.format(knob=str(knob)), name="planted", library=library, gradient=False, env=without_tf32)
     for value, out in (("10", "first"), ("13", "out")):
         knob.write_text(value)
         baseline = ["--baseline", "first"] if out == "out" else []

@@ -191,6 +191,10 @@ class TorchBackend(Backend):
     def task_module(self, name: str) -> types.ModuleType | None:
         return import_module(_TASKS[name], __package__)
 
+    def timing(self) -> AbstractContextManager[Any]:
+        """A GPU's backward pass would go to a thread on another core, whose speed the yardsticks do not show."""
+        return torch.autograd.set_multithreading_enabled(False)  # type: ignore[no-any-return]
+
     def peak_memory(self, step: Callable[[], None]) -> int | None:
         torch.cuda.reset_peak_memory_stats()
         step()

@@ -25,6 +25,11 @@ _RESET_PEAK = "5"
 
 
 def perform(attempt: Attempt) -> None:
+    with attempt.backend.timing():
+        attempt.details["measured"] = _figures_of(attempt)
+
+
+def _figures_of(attempt: Attempt) -> dict[str, object]:
     backend, on_gpu = attempt.backend, attempt.job.device == "gpu"
     host = Host()
     resident = 0 if on_gpu else _resident("VmRSS")
@@ -45,7 +50,7 @@ def perform(attempt: Attempt) -> None:
     while len(samples) < (_SAMPLES if time.monotonic() < end else _FEWEST_SAMPLES):
         samples.append(_sample(step))
         host.try_yardsticks()
-    attempt.details["measured"] = {
+    return {
         "first_call": first_call,
         "samples": [_short(statistics.median(calls)) for calls in samples],
         "fastest": _short(min(map(min, samples))),
