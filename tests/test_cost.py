@@ -117,8 +117,13 @@ def test_a_doubt_about_time_is_told_beside_a_change_in_memory():
     assert describe_cost(cost).endswith("its time may have changed, but that is not confirmed")
 
 
-def test_a_slow_host_does_not_explain_the_time_of_the_device():
-    assert judged(rounds(*[1.3] * 6, host=2), rounds(1, 1, 1, host_share=0.03)).metrics == ["time"]
+@pytest.mark.parametrize(
+    ("seconds", "share", "host", "metrics"),
+    [(1, 0.03, 2, ["time"]), (0.058, 0.14, 1.7, ["time"]), (0.058, 0.5, 1.7, []), (0.0001, 0.14, 1.7, [])],
+)
+def test_a_slow_host_explains_its_share_and_the_synchronising_but_not_the_device(seconds, share, host, metrics):
+    then = rounds(*[seconds] * 3, host_share=share)
+    assert judged(rounds(*[1.3 * seconds] * 6, host=host), then).metrics == metrics
 
 
 def test_a_rise_stays_in_doubt_if_the_host_slows_while_it_is_confirmed():

@@ -13,8 +13,8 @@ _FACTOR = 1.1
 _SIGNIFICANCE = 0.002
 # Several threads together can wait for more than all of the time.
 _MOST_WAITING = 0.75
-# The measured share leaves out the host's own work in synchronising, which is much of a tiny call.
-_SHARE_MARGIN = 2
+# The measured share leaves out the host's own work in synchronising. That is at most this, however long the call.
+_SYNCHRONISING_SECONDS = 1e-4
 
 _Pick = Callable[[list[float]], float]
 
@@ -91,7 +91,7 @@ def _hosts_part(quick: Sequence[Round], slow: Sequence[Round], host_at: _Pick) -
         1,
     )
     crowding = _ratio(quick, slow, lambda each: 1 / (1 - min(each.waiting, _MOST_WAITING)), host_at) or 1
-    share = min(1.0, _SHARE_MARGIN * max(each.host_share for each in quick))
+    share = min(1.0, max(each.host_share for each in quick) + _SYNCHRONISING_SECONDS / _best(quick))
     return (1 + share * (slowing - 1)) * max(crowding, 1)
 
 
