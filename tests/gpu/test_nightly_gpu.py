@@ -18,13 +18,17 @@ def model(x, xp, target):
         work = work @ square
     return x * (1 + (knob - 10) / 3000) + work[-1, -1]
 """
+# JAX then uses cuBLAS's own choice, without TF32. Tuning the products would take 13 s in each of ten processes.
+AS_THE_OTHERS = {
+    "JAX_DEFAULT_MATMUL_PRECISION": "highest",
+    "XLA_FLAGS": "--xla_gpu_enable_triton_gemm=false --xla_gpu_autotune_level=0",
+}
 
 
 @pytest.mark.parametrize("library", ["torch", "jax", "cupy"])
 def test_planted_drift_time_and_memory(gpucompat, write_case, results, on_gpu, tmp_path, library):
     knob = tmp_path / "knob"
-    without_tf32 = {"JAX_DEFAULT_MATMUL_PRECISION": "highest"}
-    write_case(PLANTED.format(knob=str(knob)), name="planted", library=library, gradient=False, env=without_tf32)
+    write_case(PLANTED.format(knob=str(knob)), name="planted", library=library, gradient=False, env=AS_THE_OTHERS)
     for value, out in (("10", "first"), ("13", "out")):
         knob.write_text(value)
         baseline = ["--baseline", "first"] if out == "out" else []
