@@ -5,6 +5,7 @@ Its allowance is a multiple of what nudging its inputs by one unit of rounding d
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -22,6 +23,9 @@ from .tf32 import TF32_EPSILON
 # Multiples of the noise. Healthy calls reach 1.2 in 16 bits and under TF32, where one last rounding is all their error,
 # and 61 in float32. A float64 call is held against another float64 algorithm, which may be the worse one.
 _COARSE_MULTIPLE, _FLOAT32_MULTIPLE, _FLOAT64_MULTIPLE = 4, 256, 2**16
+# Each addition rounds, so a product's error grows as the root of the length of its sums, and no nudge shows that.
+# cuDNN's gradient of a weight has reached 0.7 times that root. The limit stays below a fault of 0.1%.
+_ROOT_MULTIPLE, _MOST_MULTIPLE = 4, 4096
 # Opposite nudges cross any step that is within reach. Several seeds are needed where the result is a single number.
 # The last ones move equal elements apart, which shows the noise of a sum whose terms cancel in pairs.
 _NUDGES = [(1, 1, False), (1, -1, False), (2, 1, False), (3, 1, True), (4, 1, True), (5, 1, True)]
@@ -66,8 +70,7 @@ def _against_float64(
 
 def _settle(key: Key, pair: Pair, reference: Subject, floor: float, terms: Terms) -> Finding:
     exact = (reference.evaluate(FLOAT64) or {})[key]
-    fine = _FLOAT32_MULTIPLE if pair.epsilon == EPSILON["float32"] else _FLOAT64_MULTIPLE
-    multiple = _COARSE_MULTIPLE if pair.epsilon > EPSILON["float32"] else fine
+    multiple = _multiple_for(pair, terms)
     noise, unmatched = pair.rounding / 2, _misplaced(pair, pair.reference) if pair.misplaced else None
     if pair.inexact and pair.scale[LARGEST] < _MASK:
         # A solver's error follows its largest element, also where the truth is zero. Only a mask must not count so.
@@ -95,6 +98,15 @@ def _settle(key: Key, pair: Pair, reference: Subject, floor: float, terms: Terms
     # A sum that cancels is known only to the rounding of its terms, so its resolution is relative to those.
     terms_size = max(pair.scale[RMS], noise[RMS] / pair.epsilon) if pair.inexact else 0
     return replace(finding, allowed=float(allowance[RMS] / terms_size)) if finding.ok and terms_size else finding
+
+
+def _multiple_for(pair: Pair, terms: Terms) -> float:
+    if pair.epsilon != EPSILON["float32"]:
+        return _COARSE_MULTIPLE if pair.epsilon > EPSILON["float32"] else _FLOAT64_MULTIPLE
+    factors = sorted(array.size for array in terms.start.values())[-2:] if terms.is_product else []
+    # It is K for M by K times K by N, and near enough for a convolution. Slicing the call leaves it as it is.
+    length = math.sqrt(math.prod(factors) / max(1, pair.reference.size))
+    return min(max(_FLOAT32_MULTIPLE, _ROOT_MULTIPLE * math.sqrt(length)), _MOST_MULTIPLE)
 
 
 def _other_answers(

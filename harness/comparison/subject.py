@@ -119,6 +119,8 @@ class Terms:
     one_operation: bool = False
     # If that operation is a sum: how many of its terms are equal.
     equal_terms: int = 0
+    # It is a matrix product or a convolution, so each element of a result is a sum of products.
+    is_product: bool = False
     # The candidate is the CPU too, so the reference at its own precision would only repeat it.
     same_kernels: bool = False
 

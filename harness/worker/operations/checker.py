@@ -31,6 +31,7 @@ _MOST_CASE_BYTES = 32 << 20
 _REPEATS = 3
 _SAMPLE = 1024
 _SUMS = re.compile(r"sum|mean|(scatter|index).add|bincount|add\.(at|reduce|accumulate)")
+_PRODUCTS = re.compile(r"conv(ol|_|\d)|correlate|(mm|mv)_?$|matmul|dot(_general)?$|inner$|einsum")
 # The operators, in any of the libraries, that have more than one right answer.
 _AMBIGUOUS = {
     "signs": re.compile(r"(^|[._])(svd|eigh?|qr|geqrf)$"),
@@ -137,6 +138,7 @@ class Checker:
             start={f"x{index}": array for index, array in enumerate(call.inputs)},
             one_operation=not call.is_region,
             equal_terms=max(map(_most_equal, summed), default=0),
+            is_product=bool(_PRODUCTS.search(call.operation)),
             same_kernels=not self.on_gpu,
         )
 
