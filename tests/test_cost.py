@@ -148,15 +148,43 @@ def test_what_was_not_measured_again_is_only_suspected():
     assert (cost.changed, cost.unconfirmed) == (False, ["time"])
 
 
-def test_a_rise_on_a_night_with_a_slow_host_is_reported_on_the_next():
-    past = []
+@pytest.fixture
+def past():
+    return []
 
-    def night(measured):
+
+@pytest.fixture
+def night(past):
+    def measure(measured):
         result = Result(id="case", verdict="pass", imprints={"output": ""}, cost=cost_of(measured, 0))
+        then = latest_figures(past).get("case")
         apply_movements(report := Report(results=[result.model_copy(update={"imprints": {}})]), past)
         past.insert(0, stored(report).model_copy(update={"imprints": {"case": result.imprints}}))
-        return report.results[0].cost
+        cost = report.results[0].cost
+        # A worker measures again by the same baseline that the report goes by.
+        assert not then or held_against(then.cost, result.cost).metrics == cost.metrics
+        return cost
 
+    return measure
+
+
+def test_a_doubt_about_time_outlasts_a_change_in_memory_which_is_told_once(night):
+    night(rounds(1, 1, 1))
+    assert night(rounds(*[1.5] * 6, host=1.7, peak=1300)).metrics == ["memory"]
+    still = night(rounds(*[1.5] * 6, host=1.7, peak=1300))
+    assert (still.metrics, still.unconfirmed) == ([], ["time"])
+    assert night(rounds(*[1.5] * 6, peak=1300)).metrics == ["time"]
+    assert not night(rounds(*[1.5] * 6, peak=1300)).changed
+
+
+def test_a_night_in_doubt_serves_where_there_is_no_other(night, past):
+    night(rounds(1, 1, 1))
+    assert night(rounds(1.5, 1.5, 1.5, host=1.7)).unconfirmed == ["time"]
+    del past[1:]
+    assert night(rounds(*[3] * 6, peak=2000)).metrics == ["memory", "time"]
+
+
+def test_a_rise_on_a_night_with_a_slow_host_is_reported_on_the_next(night, past):
     night(rounds(1, 1, 1))
     excused = night(rounds(1.5, 1.5, 1.5, host=1.7))
     assert (excused.changed, excused.unconfirmed) == (False, ["time"])

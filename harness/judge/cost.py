@@ -43,6 +43,16 @@ def held_against(then: Cost, now: Cost) -> Cost:
     return now.model_copy(update=figures)
 
 
+def reaching_back(in_doubt: Cost | None, earlier: Cost) -> Cost:
+    """The baseline in place of a night that is in doubt. Held against that, a real change would never be reported."""
+    if not in_doubt or "memory" not in in_doubt.metrics:
+        return earlier
+    # Its change in memory has been reported, so its peak stands.
+    peak = {"peak_bytes": in_doubt.peak_bytes}
+    rounds = [each.model_copy(update=peak) for each in earlier.rounds]
+    return earlier.model_copy(update={**peak, "rounds": rounds, "metrics": ["memory"]})
+
+
 def moves_between(then: Sequence[Round], now: Sequence[Round]) -> dict[Metric, int]:
     """For each metric that has moved: 1 if it rose, and -1 if it fell."""
     if not (then and now):

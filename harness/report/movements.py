@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from ..judge.cost import held_against
+from ..judge.cost import held_against, reaching_back
 from ..judge.drift import drift_between
 from ..judge.result import Cost, Drift, Figures, Result
 from ..notes import listing
@@ -17,13 +17,12 @@ def latest_figures(runs: Iterable[StoredRun]) -> dict[str, Figures]:
     """By case. `runs` are newest first, and not each of them need have measured."""
     latest: dict[str, Figures] = {}
     for run in islice(runs, RECENT_RUNS):
-        costs = _settled_costs(run)
         for case_id, digest in zip(run.ids, run.digests, strict=True):
             if case_id in run.imprints:
                 found = latest.get(case_id) or Figures(digest=digest, imprints=run.imprints[case_id])
                 latest[case_id] = found
-                if found.cost is None and found.digest == digest:
-                    found.cost = costs.get(case_id)
+                if case_id in run.costs and found.digest == digest and (not found.cost or found.cost.unconfirmed):
+                    found.cost = reaching_back(found.cost, run.costs[case_id])
     return latest
 
 
@@ -34,21 +33,20 @@ def apply_movements(report: Report, runs: Iterable[StoredRun], against: StoredRu
         result.cost = result.cost and result.cost.alone()
     unmoved = {r.id: r for r in report.results if r.imprints and (against or not r.drift)}
     unpriced = {result.id: result for result in report.results if result.cost}
+    baselines: dict[str, Cost] = {}
     if against:
         _drift_since(against, report, unmoved)
         unmoved = {}
     for run in islice(runs, RECENT_RUNS if unmoved or unpriced else 0):
         _drift_since(run, report, unmoved)
-        for result, origin in _taken(run, report, unpriced, _settled_costs(run)):
+        for result, origin in _taken(run, report, unpriced, run.costs):
             assert result.cost
-            result.cost = held_against(run.costs[result.id], result.cost).model_copy(update=origin)
+            then = baselines[result.id] = reaching_back(baselines.get(result.id), run.costs[result.id])
+            result.cost = held_against(then, result.cost).model_copy(update=origin)
+            if then.unconfirmed:  # an earlier night may take its place
+                unpriced[result.id] = result
         if not (unmoved or unpriced):
             break
-
-
-def _settled_costs(run: StoredRun) -> dict[str, Cost]:
-    """Held against one that is in doubt, a real change would never be reported."""
-    return {case_id: cost for case_id, cost in run.costs.items() if cost.changed or not cost.unconfirmed}
 
 
 def describe_drift(drift: Drift) -> str:
