@@ -103,7 +103,9 @@ def _settle(key: Key, pair: Pair, reference: Subject, floor: float, terms: Terms
 def _multiple_for(pair: Pair, terms: Terms) -> float:
     if pair.epsilon != EPSILON["float32"]:
         return _COARSE_MULTIPLE if pair.epsilon > EPSILON["float32"] else _FLOAT64_MULTIPLE
-    factors = sorted(array.size for array in terms.start.values())[-2:] if terms.is_product else []
+    if not terms.is_product:
+        return _FLOAT32_MULTIPLE
+    factors = sorted(array.size for array in terms.start.values())[-2:]
     # It is K for M by K times K by N, and near enough for a convolution. Slicing the call leaves it as it is.
     length = math.sqrt(math.prod(factors) / max(1, pair.reference.size))
     return min(max(_FLOAT32_MULTIPLE, _ROOT_MULTIPLE * math.sqrt(length)), _MOST_MULTIPLE)

@@ -34,19 +34,22 @@ def apply_movements(report: Report, runs: Iterable[StoredRun], against: StoredRu
     unmoved = {r.id: r for r in report.results if r.imprints and (against or not r.drift)}
     unpriced = {result.id: result for result in report.results if result.cost}
     baselines: dict[str, Cost] = {}
+    origins: dict[str, dict[str, object]] = {}
     if against:
         _drift_since(against, report, unmoved)
         unmoved = {}
     for run in islice(runs, RECENT_RUNS if unmoved or unpriced else 0):
         _drift_since(run, report, unmoved)
         for result, origin in _taken(run, report, unpriced, run.costs):
-            assert result.cost
             then = baselines[result.id] = reaching_back(baselines.get(result.id), run.costs[result.id])
-            result.cost = held_against(then, result.cost).model_copy(update=origin)
+            origins[result.id] = origin
             if then.unconfirmed:  # an earlier night may take its place
                 unpriced[result.id] = result
         if not (unmoved or unpriced):
             break
+    for result in report.results:
+        if result.cost and result.id in baselines:
+            result.cost = held_against(baselines[result.id], result.cost).model_copy(update=origins[result.id])
 
 
 def describe_drift(drift: Drift) -> str:
