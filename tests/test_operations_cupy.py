@@ -188,6 +188,23 @@ def test_small_integers_may_be_taken_in_float32(monkeypatch, watch, dtype, error
     assert (found["checked"], len(found["findings"])) == (1, findings)
 
 
+@pytest.mark.parametrize(("dtype", "error", "findings"), [("u1", 0, 0), ("u1", 1e-3, 1), ("f8", 0, 1)])
+def test_a_float64_out_does_not_choose_the_loop(monkeypatch, watch, dtype, error, findings):
+    special = pytest.importorskip("scipy.special")
+    real, errors = special.expn, [error]
+
+    def rounded_once(n, x, out):
+        real(n.astype("f8"), x.astype("f8"), out=out)
+        if errors:
+            out[...] = (out * (1 + errors.pop())).astype("f4")
+        return out
+
+    monkeypatch.setattr(special, "expn", rounded_once)
+    code = "from scipy import special\nreturn special.expn(xp.array([1, 2, 3], 'u1'), x, out=xp.ones(3))"
+    found = watch(code, x=np.array([1, 3, 2], dtype)).details["operations"]
+    assert (found["unchecked"], len(found["findings"])) == ([], findings)
+
+
 def test_an_overflow_of_scipys_float32_loop_is_not_the_truth(monkeypatch, watch):
     off_once(monkeypatch, pytest.importorskip("scipy.special"), "expm1", lambda exact: exact)
     found = watch("from scipy import special\nreturn special.expm1(x)", x=np.array([1, 126], "i1")).details[
