@@ -120,18 +120,19 @@ def replayed_call(replay: Replay, results: Values, place: Place) -> Call:
         replay.on_device,
         code=lambda: code_of(replay),
         may_use_tf32=os.environ.get("CUPY_TF32", "0") != "0",
-        rounding=_rounding_of(replay.routine, replay.inputs, replay.written),
+        rounding=_rounding_of(replay),
         clobbered=replay.clobbered,
     )
 
 
-def _rounding_of(routine: Routine, inputs: list[np.ndarray], written: list[int]) -> float:
+def _rounding_of(replay: Replay) -> float:
     """A routine of many steps may take some in float32 and still return float64: for such an input, or for none."""
+    routine, inputs = replay.routine, replay.inputs
     kinds = set(map(dtype_name, inputs))
     if routine.member in _ITERATIVE and kinds & {"float32", "complex64"}:
         return DECOMPOSITION_ROUNDING
     # CuPy takes the first loop that holds the inputs, which for a small integer is float32's, whatever its `out` is.
-    read = {dtype_name(array) for index, array in enumerate(inputs) if index not in written}
+    read = set(map(dtype_name, replay.read_only))
     if routine.home == "cupyx.scipy.special" and read & SMALL_INTEGERS and not read & {"float64", "complex128"}:
         return EPSILON["float32"]
     is_one_step = routine.home == "cupy.ndarray" or type(routine.function).__name__ == "ufunc"

@@ -38,6 +38,7 @@ class Replay:
         # Which of the inputs it writes to.
         self._targets = arrays_to_write(routine, *arguments.given)
         self.written = [i for i, array in enumerate(arguments.arrays) if any(array is t for t in self._targets)]
+        self.read_only = [array for index, array in enumerate(self.inputs) if index not in self.written]
         self.clobbered = False
         # The results are in a form that equally right answers share.
         self.is_canonical = False
@@ -99,8 +100,7 @@ class Replay:
         return self.arguments.filled(self._placed(self._xp, self.inputs), self._xp)
 
     def _reads_integers_as_floats(self) -> bool:
-        given = [array for index, array in enumerate(self.inputs) if index not in self.written]
-        return bool(given) and not any(map(is_inexact, given)) and is_inexact(self._results[0])
+        return bool(self.read_only) and not any(map(is_inexact, self.read_only)) and is_inexact(self._results[0])
 
     def _changed(self) -> list[int]:
         if self.arguments.has_sparse:  # a sparse matrix may sort itself at any time
